@@ -12,8 +12,9 @@ from stream_drift.config import Config, Monitor, Role
 from stream_drift.errors import ConfigError, InputError
 from stream_drift.events import AnyEvent, Rejection
 from stream_drift.judge.assessor import LEARNED
+from stream_drift.judge.scratch import Scratch
 from stream_drift.judge.stage import Judge
-from stream_drift.judge.store import Scratch, Store
+from stream_drift.judge.store import Store
 from stream_drift.reference_file import digest_of, read_seed
 from stream_drift.summarise.feed import Feed
 from stream_drift.summarise.files import PredictionTimes, blocks_of

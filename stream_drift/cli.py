@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if argv is None else argv)
     # The matrices here are small: thread pools would only burn CPU while they wait.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Arrow's own allocator would keep a second store of freed memory, beside NumPy's.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Batches of messages would set off the cycle collector all the time, and they hold no cycles.
     gc.set_threshold(200_000)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")

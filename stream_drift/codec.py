@@ -1,6 +1,5 @@
 """The binary form of blocks and state: a checked header, MessagePack for structure, then aligned raw arrays."""
 
-import math
 import struct
 from typing import Any, TypeVar
 
@@ -49,7 +48,8 @@ def _narrowed(array: Array) -> tuple[Array, int]:
     """The array as small distances from its least value, if that is exact and shorter."""
     if array.size < _WORTH_NARROWING or array.dtype.kind not in "if":
         return array, 0
-    if array.dtype.kind == "f" and not float(array.flat[0]).is_integer():
+    first, last = array.item(0), array.item(-1)
+    if not (abs(first - last) < 2**32 and first % 1 == last % 1 == 0):  # two values rule out most arrays
         return array, 0
     low, high = array.min().item(), array.max().item()
     if not high - low < 2**32:
@@ -90,7 +90,7 @@ def unpack(packed: Buffer, kind: type[T], *, copy: bool = True) -> T:
 
     def fetch(_: type, placed: Any) -> Array:
         dtype, shape, offset, stored, base = placed
-        array = np.frombuffer(arrays, stored, math.prod(shape), offset).reshape(shape)
+        array: Array = np.ndarray(shape, stored, arrays, offset)
         if stored != dtype:
             return np.add(array, base, dtype=dtype, casting="unsafe")
         return array.copy() if copy else array

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array, hash_texts
+from stream_drift.arrays import Array, hash_texts, select
 
 # A NaN with a payload of its own, so that one float column tells a wrong-typed value from a missing one.
 WRONG_TYPE_BITS = np.uint64(0x7FF8_0000_0000_0BAD)
@@ -43,17 +44,17 @@ class Coded(Struct):
     names: list[str]
 
     def __getitem__(self, rows: Array | slice) -> Coded:
-        return Coded(self.codes[rows], self.names)
+        return Coded(select(self.codes, rows), self.names)
 
     def spread(self, per_name: Array, missing: object) -> Array:
         """For each row, its name's entry in `per_name`."""
-        return np.append(per_name, np.array(missing, per_name.dtype))[self.codes]
+        return np.concatenate([per_name, np.array([missing], per_name.dtype)]).take(self.codes)
 
     def hashes(self) -> Array:
         return self.spread(hash_texts(self.names), NO_HASH)
 
 
-class Table(Struct, kw_only=True):
+class Table(Struct, kw_only=True, dict=True):
     """The rows of some records.
 
     `record` gives each row's record, in rising order: a record may yield no row or many. `rejected` gives the
@@ -65,6 +66,11 @@ class Table(Struct, kw_only=True):
     record: Array
     columns: dict[Field, Array | Coded]
     rejected: dict[int, str] = {}
+
+    @cached_property
+    def entries(self) -> int:
+        """The rows, and the records that gave none."""
+        return self.records + int(np.count_nonzero(self.record[1:] == self.record[:-1]))
 
 
 class Message(Protocol):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array
+from stream_drift.arrays import Array, select
 from stream_drift.columns import Coded
 
 
@@ -28,9 +28,9 @@ class Frame(Struct, eq=False):
 
     def take(self, rows: Array | slice) -> Frame:
         if not isinstance(rows, slice) and rows.dtype == bool:
-            rows = slice(None) if rows.all() else np.flatnonzero(rows)
+            rows = slice(None) if rows.all() else rows.nonzero()[0]
         return Frame(
-            {name: array[rows] for name, array in self.arrays.items()},
+            {name: select(array, rows) for name, array in self.arrays.items()},
             {name: text[rows] for name, text in self.texts.items()},
         )
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from stream_drift.commands.options import add_config, add_files, add_monitor, create_output, files_of
+from stream_drift.commands.tuning import tune_process
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -34,6 +35,7 @@ def execute(options: Namespace) -> int:
         scores, report = (
             stack.enter_context(create_output(p, read)) if p else None for p in (options.scores, options.report)
         )
+        tune_process()
         for monitor in monitors:
             with progress_bar(console) as on_progress:
                 backtest, recap = Backtest(config, monitor, inputs, on_progress), Recap()

@@ -1,7 +1,7 @@
-import sys
 from argparse import ArgumentParser, Namespace
 
 from stream_drift.commands.options import add_config, exit_soon_after_a_signal, stop_on_signals
+from stream_drift.commands.tuning import tune_process
 
 _STOP_SECONDS = 8  # Docker kills after 10
 
@@ -12,8 +12,6 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    # scikit-learn loads pandas if it is installed, which costs a worker 60 MB for nothing.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     stop = stop_on_signals()
     exit_soon_after_a_signal(_STOP_SECONDS)
 
@@ -22,5 +20,6 @@ def execute(options: Namespace) -> int:
 
     config = load_config(options.config, unused=("routes",))
     config.http = options.http or config.http
+    tune_process()
     Worker(config, stop).run()
     return 0

@@ -1,6 +1,7 @@
 """Avro bodies as dicts."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from typing import Any
@@ -17,7 +18,12 @@ SCHEMA_FORM = None
 BUILT_IN = ()
 
 
-def parser(text: str, references: dict[str, str], names: set[str] | None) -> Parse:
+def type_in(body: bytes) -> bytes:
+    """A schema has one type, so a body does not name it."""
+    return b""
+
+
+def parsers(text: str, references: dict[str, str], names: set[str] | None) -> Callable[[bytes], Parse]:
     definitions: dict[str, Any] = {}
     try:
         for referenced in references.values():
@@ -29,7 +35,7 @@ def parser(text: str, references: dict[str, str], names: set[str] | None) -> Par
         )
     except (SchemaParseException, ValueError, TypeError, KeyError, RecursionError):
         raise Unreadable("the record's Avro schema cannot be parsed") from None
-    return partial(map_each, partial(_parse, schema, plainer))
+    return lambda _: partial(map_each, partial(_parse, schema, plainer))
 
 
 def _parse(schema: Any, plainer: Any, body: bytes) -> dict[str, Any]:

@@ -72,10 +72,8 @@ def map_each(
             results.append(None)
 
 
-def map_groups(parser_for: Callable[[Any], Parse], kinds: list[Any], bodies: list[bytes]) -> Results:
+def map_groups(parser_for: Callable[[Any], Parse], kinds: Sequence[Any], bodies: Sequence[bytes]) -> Results:
     """Parses together the bodies that are of one kind."""
-    if kinds.count(kinds[0]) == len(kinds):
-        return parser_for(kinds[0])(bodies)
     groups = defaultdict(list)
     for position, kind in enumerate(kinds):
         groups[kind].append(position)

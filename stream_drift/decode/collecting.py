@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from stream_drift.arrays import Array, as_array
-from stream_drift.columns import KAFKA_TIME, Coded, Field, Table
+from stream_drift.columns import KAFKA_TIME, NO_TIME, Coded, Field, Table
 from stream_drift.config.monitor import Source
 from stream_drift.decode.batch import Batch
 from stream_drift.decode.metadata import INDEX, Metadata, is_metadata
 from stream_drift.decode.paths import Paths, Values
 from stream_drift.decode.rows import rows_for
 from stream_drift.decode.values import Builder, builder_for, flatten
+
+_ENTRY_BYTES = 160  # of a category or a reason, with its place in a dict
 
 
 class Collector:
@@ -27,8 +29,18 @@ class Collector:
         self._metadata = Metadata(filter(is_metadata, paths), has_changes=source.envelope == "debezium")
         self._begin()
 
+    @property
+    def size(self) -> int:
+        """About how many bytes the Table would take."""
+        shared = self._per_record.size * max(self._rows, self._records) // max(self._records, 1)
+        return shared + self._per_row.size + _ENTRY_BYTES * len(self._rejected)
+
+    def latest_time(self) -> int:
+        """Of the last batch."""
+        return max(self._per_record.latest_time(), self._per_row.latest_time())
+
     def _begin(self) -> None:
-        self.rows = 0
+        self._records = self._rows = 0
         self._kept: list[Sequence[int]] = []
         self._row_counts: list[int] = []
         self._rejected: dict[int, str] = {}
@@ -41,9 +53,8 @@ class Collector:
             found = {INDEX: flatten(map(range, counts)), **self._splitter.find(batch, items)}
             self._per_row.extend(found, sum(counts))
             self._row_counts += counts
-            self.rows += sum(counts)
-        else:
-            self.rows += len(batch.values)
+            self._rows += sum(counts)
+        self._records += len(batch.values)
         self._per_record.extend(self._content.find(batch.values) | self._metadata.find(batch), len(batch.values))
         self._kept.append(batch.records)
         self._rejected |= batch.rejected
@@ -63,8 +74,21 @@ class Collector:
 class _Columns:
     def __init__(self, fields: Iterable[Field]) -> None:
         self._builders = {field: _builder(field) for field in fields}
+        self._data = [builder.data for builder in self._builders.values()]
+        self._names = [builder.names for builder in self._builders.values()]
+        self._times = [builder.data for field, builder in self._builders.items() if field.kind == "time"]
+        self._rows = self._last_batch = 0
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._data)) + _ENTRY_BYTES * sum(map(len, self._names))
+
+    def latest_time(self) -> int:
+        batches = (np.frombuffer(data, np.int64)[self._last_batch :] for data in self._times)
+        return max((int(times.max(initial=NO_TIME)) for times in batches), default=NO_TIME)
 
     def extend(self, found: dict[str, Values], length: int) -> None:
+        self._last_batch, self._rows = self._rows, self._rows + length
         for field, builder in self._builders.items():
             if values := found.get(field.path):
                 builder.extend(values)

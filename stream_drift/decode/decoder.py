@@ -15,9 +15,13 @@ class Decoder:
         self._records = 0
 
     @property
-    def rows(self) -> int:
-        """How many wait to be taken. With `explode` they may be far more than the records."""
-        return self._collector.rows
+    def size(self) -> int:
+        """About how many bytes wait to be taken."""
+        return self._collector.size
+
+    def latest_time(self) -> int:
+        """No time in the last batch is later than this."""
+        return self._collector.latest_time()
 
     def feed(self, messages: Sequence[Message]) -> None:
         """Never raises for a bad record. After RegistryOutage nothing of the batch is taken: feed it again later."""

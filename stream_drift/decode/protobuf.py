@@ -7,7 +7,8 @@ from datetime import date
 from functools import partial
 from importlib import import_module
 from io import BytesIO
-from itertools import compress, islice, repeat
+from itertools import compress, islice, repeat, starmap
+from operator import attrgetter
 from typing import Any
 
 from confluent_kafka.schema_registry.common.serde import SchemaId
@@ -18,7 +19,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_drift.columns import as_text
-from stream_drift.decode.batch import Parse, Results, Unreadable, map_each, map_groups, refuse
+from stream_drift.decode.batch import Parse, Results, Unreadable, map_each, refuse
 from stream_drift.decode.connect import scaled
 from stream_drift.decode.layout import struct_of
 from stream_drift.decode.values import as_dicts, flatten
@@ -30,7 +31,13 @@ _FIRST_TYPE = b"\0"
 _MISMATCH = "the value does not match its Protobuf schema, or is nested too deeply"
 
 
-def parser(text: str, references: dict[str, str], names: set[str] | None) -> Parse:
+def type_in(body: bytes) -> bytes:
+    """A body begins with the indexes that lead to its type in the schema. A lone 0 is the first type."""
+    return _FIRST_TYPE if body[:1] == _FIRST_TYPE else body[: _read_indexes(body)[1]]
+
+
+def parsers(text: str, references: dict[str, str], names: set[str] | None) -> Callable[[bytes], Parse]:
+    """Gives the parser for each result of `type_in`."""
     pool = DescriptorPool()
     try:
         for name, encoded in {**references, "default": text}.items():
@@ -42,7 +49,7 @@ def parser(text: str, references: dict[str, str], names: set[str] | None) -> Par
             pool.Add(file)
     except (DecodeError, ValueError, TypeError, ImportError):
         raise Unreadable("the record's Protobuf schema cannot be parsed") from None
-    return _Parser(file, pool, names).parse
+    return _Parser(file, pool, names).of_type
 
 
 def _built_in(name: str) -> Any:
@@ -65,31 +72,30 @@ class _Parser:
         self._pool = pool
         self._names = names
 
-    def parse(self, bodies: list[bytes]) -> Results:
-        """A body begins with the indexes that lead to its type in the schema. A lone 0 is the first type."""
-        prefixes = [_FIRST_TYPE if body[:1] == _FIRST_TYPE else body[: _read_indexes(body)[1]] for body in bodies]
-        return map_groups(self._parser_for, prefixes, bodies)
-
-    def _parser_for(self, prefix: bytes) -> Parse:
+    def of_type(self, prefix: bytes) -> Parse:
         names, types = [self._file.package], self._file.message_type
         for index in _read_indexes(prefix)[0]:
             if not 0 <= index < len(types):
                 return refuse(_MISMATCH)
             names.append(types[index].name)
             types = types[index].nested_type
-        return partial(self._documents, self._pool.FindMessageTypeByName(".".join(filter(None, names))), len(prefix))
+        return partial(self._documents, self._pool.FindMessageTypeByName(".".join(filter(None, names))))
 
-    def _documents(self, descriptor: Any, start: int, bodies: list[bytes]) -> Results:
-        parse, bodies = GetMessageClass(descriptor).FromString, [body[start:] for body in bodies]
+    def _documents(self, descriptor: Any, bodies: list[bytes]) -> Results:
+        parse, fields = GetMessageClass(descriptor).FromString, descriptor.fields_by_name
+        # Structs are quicker to make than dicts. All that are read together must be of one type, whatever the schema.
+        names = sorted(filter(str.isidentifier, self._names or ())) or ["_"]
+        layout = struct_of(tuple(zip(names, repeat(Any))))
+        if len(names) > 1 and all(name in fields and _is_plain(fields[name]) for name in names):
+            with suppress(DecodeError, UnicodeError):
+                return list(starmap(layout, map(attrgetter(*names), map(parse, bodies)))), {}
         messages, reasons = map_each(parse, bodies, errors=(DecodeError, UnicodeError), reason=_MISMATCH)
         for position in reasons:
             messages[position] = parse(b"")
         if self._names is None or len(self._names) > 4 * len(descriptor.fields):
             return self._dicts(descriptor, messages), reasons
-        # Structs are quicker to make than dicts. All that are read together must be of one type, whatever the schema.
-        names, fields = sorted(filter(str.isidentifier, self._names)) or ["_"], descriptor.fields_by_name
         columns = [self._column(fields[name], messages) if name in fields else [None] * len(bodies) for name in names]
-        return list(map(struct_of(tuple(zip(names, repeat(Any)))), *columns)), reasons
+        return list(map(layout, *columns)), reasons
 
     def _dicts(self, descriptor: Any, messages: Sequence[Any]) -> list[Any]:
         fields = [field for field in descriptor.fields if self._names is None or field.name in self._names]
@@ -126,13 +132,18 @@ class _Parser:
         return list(map(convert, values)) if convert else self._dicts(field.message_type, values)
 
 
+def _is_plain(field: Any) -> bool:
+    """Whether its attribute is its value, with nothing to ask or convert."""
+    return not (field.has_presence or field.is_repeated or field.enum_type)
+
+
 def _read_indexes(body: bytes) -> tuple[list[int], int]:
-    """The indexes, and how many bytes they take. Damaged ones lead to no type."""
+    """The indexes, and how many bytes they take. Damaged ones take the whole body, and lead to no type."""
     framed = SchemaId(SCHEMA_TYPE)
     try:
         rest = framed.from_bytes(BytesIO(bytes(5) + body[:256]))
     except (SerializationError, EOFError):
-        return [-1], 0
+        return [-1], len(body)
     return framed.message_indexes or [0], rest.tell() - 5
 
 

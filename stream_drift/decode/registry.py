@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -19,6 +20,9 @@ _LOOKUP_SECONDS = 2
 _REMEMBER_UNKNOWN_SECONDS = 10
 _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema; a bare 404 is a wrong URL
 _NOT_FRAMED = "the record has no Schema Registry prefix or header; check `format`"
+
+_Frame = tuple[bytes, bytes]  # what names the schema, and what names the type within it
+_Parsers = Callable[[bytes], Parse]
 
 
 class RegistryOutage(ClusterError):
@@ -39,26 +43,39 @@ class RegistryReader:
             ) from None
         self._names = names
         self._header = f"__{part}_schema_id"
-        self._parsers: dict[bytes, Parse] = {}
-        self._unknown: dict[bytes, Parse] = {}
+        self._parsers: dict[bytes, _Parsers] = {}
+        self._unknown: dict[bytes, _Parsers] = {}
         self._forget_at = 0.0
 
     def read(self, batch: Batch) -> None:
-        # A schema is named by 0 and an id of 4 bytes, or by 1 and a GUID of 16.
-        schema_ids, bodies = [value[:5] for value in batch.values], [value[5:] for value in batch.values]
-        for position, headers in filter(itemgetter(1), enumerate(batch.ask("headers"))):
-            if header := dict(headers).get(self._header):
-                length = 17 if header[0] == 1 else 5
-                schema_ids[position], bodies[position] = header[:length], header[length:] + batch.values[position]
+        values, headers = batch.values, batch.ask("headers")
+        marks = [dict(pairs or ()).get(self._header) for pairs in headers] if any(headers) else [None] * len(values)
         parser_for = partial(self._parser_for, time.monotonic() + _LOOKUP_SECONDS)
-        batch.values, reasons = map_groups(parser_for, schema_ids, bodies)
+        frame, body = self._split(marks[0], values[0])
+        start = len(values[0]) - len(body)
+        alike = marks.count(marks[0]) == len(marks) and all(map(bytes.startswith, values, repeat(values[0][:start])))
+        if alike and body and start >= 0:  # a damaged frame leaves no body, or leaves part of a header in it
+            batch.values, reasons = parser_for(frame)(list(map(itemgetter(slice(start, None)), values)))
+        else:
+            frames, bodies = zip(*map(self._split, marks, values), strict=True)
+            batch.values, reasons = map_groups(parser_for, frames, bodies)
         batch.drop(reasons)
         # Only after a whole batch, so that each try at a batch of many unknown ids gets further than the last.
         if time.monotonic() > self._forget_at:
             self._unknown.clear()
             self._forget_at = time.monotonic() + _REMEMBER_UNKNOWN_SECONDS
 
-    def _parser_for(self, deadline: float, schema_id: bytes) -> Parse:
+    def _split(self, header: bytes | None, value: bytes) -> tuple[_Frame, bytes]:
+        """A schema is named by 0 and an id of 4 bytes or, in a header, also by 1 and a GUID of 16."""
+        length = 17 if header and header[0] == 1 else 5
+        schema_id, body = (header[:length], header[length:] + value) if header else (value[:5], value[5:])
+        kind = self._format.type_in(body)
+        return (schema_id, kind), body[len(kind) :]
+
+    def _parser_for(self, deadline: float, frame: _Frame) -> Parse:
+        return self._parsers_for(deadline, frame[0])(frame[1])
+
+    def _parsers_for(self, deadline: float, schema_id: bytes) -> _Parsers:
         if known := self._parsers.get(schema_id) or self._unknown.get(schema_id):
             return known
         if len(schema_id) == 17:
@@ -66,7 +83,7 @@ class RegistryReader:
         elif len(schema_id) == 5 and schema_id[0] == 0 and schema_id[1] < 128:  # ids are signed in the registry
             fetch = partial(self._client.get_schema, int.from_bytes(schema_id))
         else:
-            return refuse(_NOT_FRAMED)
+            return _refusing(_NOT_FRAMED)
         if time.monotonic() > deadline:
             raise RegistryOutage("The schema registry has not yet answered for every schema in a batch; trying again.")
         try:
@@ -74,10 +91,10 @@ class RegistryReader:
             if (schema.schema_type or "AVRO") != self._format.SCHEMA_TYPE:
                 raise Unreadable(f"the record's schema is not {self._format.SCHEMA_TYPE.title()}; check `format`")
             references = self._references(schema, {})
-            parse = self._parsers[schema_id] = self._format.parser(schema.schema_str, references, self._names)
+            found = self._parsers[schema_id] = self._format.parsers(schema.schema_str, references, self._names)
         except Unreadable as problem:
-            parse = self._unknown[schema_id] = refuse(str(problem))
-        return parse
+            found = self._unknown[schema_id] = _refusing(str(problem))
+        return found
 
     def _references(self, schema: Any, texts: dict[str, str]) -> dict[str, str]:
         """The schemas that one refers to, by name, each after those that it refers to."""
@@ -88,6 +105,10 @@ class RegistryReader:
                 self._references(referenced, texts)
                 texts[reference.name] = referenced.schema_str
         return texts
+
+
+def _refusing(reason: str) -> _Parsers:
+    return lambda _: refuse(reason)
 
 
 def _ask(request: Callable[[], Any]) -> Any:

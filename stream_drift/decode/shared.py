@@ -18,6 +18,7 @@ from stream_drift.decode.collecting import Collector
 from stream_drift.decode.decoder import Decoder
 from stream_drift.decode.parsing import Parser, is_plain_json
 from stream_drift.decode.values import flatten
+from stream_drift.timeline import FOREVER
 
 _CHEAP_FIELDS = 24  # sorting costs about as much as this many absent fields
 _HELD_RAW_BYTES, _HELD_PARSED_BYTES = 32 * 2**20, 2 * 2**20  # as dicts, records take ten times their bytes or more
@@ -43,12 +44,13 @@ class SharedDecoder:
         self._inner = (
             _Sorter(source, wants, key) if key and len(fields) > widest + _CHEAP_FIELDS else Decoder(source, fields)
         )
-        self._width = widest if isinstance(self._inner, _Sorter) else len(fields)
 
     @property
-    def values(self) -> int:
-        """About how many wait to be taken, in all columns."""
-        return self._inner.rows * self._width
+    def size(self) -> int:
+        return self._inner.size
+
+    def latest_time(self) -> int:
+        return self._inner.latest_time()
 
     def feed(self, messages: Sequence[Message]) -> None:
         self._inner.feed(messages)
@@ -86,11 +88,16 @@ class _Sorter:
             for name in names or ():
                 self._readers[name].append(names)
         self._held, self._rejected = Batch([], []), dict[int, str]()
-        self._records = self._sorted_rows = 0
+        self._records = self._sorted_size = 0
 
     @property
-    def rows(self) -> int:
-        return self._sorted_rows + self._keys.rows
+    def size(self) -> int:
+        """Without the unsorted records, which have their own bound."""
+        return self._sorted_size + self._keys.size
+
+    def latest_time(self) -> int:
+        """Times are read only after sorting."""
+        return FOREVER
 
     def feed(self, messages: Sequence[Message]) -> None:
         batch = self._parser.parse(messages, range(self._records, self._records + len(messages)))
@@ -111,11 +118,10 @@ class _Sorter:
             table.rejected = (
                 dict(sorted((self._rejected | table.rejected).items())) if table.rejected else self._rejected
             )
-        self._records, self._sorted_rows, self._rejected = 0, 0, {}
+        self._records, self._sorted_size, self._rejected = 0, 0, {}
         return [tables[names] for names in self._wanted]
 
     def _sort(self) -> None:
-        self._sorted_rows += self._keys.rows
         held, self._held = self._held, Batch([], [])
         table = self._keys.take(self._records)
         self._rejected |= table.rejected
@@ -129,6 +135,7 @@ class _Sorter:
         for names, found in parts.items():
             records = sorted(set(np.concatenate(found).tolist()))
             self._groups[names].add(held, records, np.searchsorted(numbers, records).tolist())
+        self._sorted_size = sum(group.collector.size for group in self._groups.values())
 
 
 def _union(wants: Iterable[Want]) -> list[Field]:

@@ -1,6 +1,7 @@
 """Times in any usual spelling, as int64 milliseconds since the epoch."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
@@ -14,12 +15,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stream_drift.arrays import Array
+from stream_drift.arrays import Array, integers
 from stream_drift.columns import NO_TIME, as_text
 
 MICROSECONDS_IN = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
-_UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])  # each is the year 5138 in one unit and 1973 in the next
-_UNITS = np.array(list(MICROSECONDS_IN.values()))
+_UNIT_BOUNDS = [1e11, 1e14, 1e17]  # each is the year 5138 in one unit and 1973 in the next
+_UNITS = list(MICROSECONDS_IN.values())
+_MILLISECOND = 1_000
 _EARLIEST, _LATEST = -62_104_060_800e6, 253_370_764_800e6  # years 2 to 9998, which every time zone can show
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _EPOCH = _NAIVE_EPOCH.replace(tzinfo=UTC)
@@ -32,6 +34,8 @@ def to_milliseconds(values: Sequence[Any], zone: str = "UTC", time_format: str =
     """
     local = ZoneInfo(zone)
     if not is_pattern(time_format):
+        if (whole := integers(values)) is not None and whole.min(initial=2) > 1:  # so none was a boolean
+            return from_epoch(whole, time_format)
         types = set(map(type, values))
         with suppress(ValueError, TypeError, PackError):
             if types <= {int, float}:
@@ -53,11 +57,17 @@ def is_pattern(time_format: str) -> bool:
 
 def from_epoch(numbers: Array, time_format: str = "") -> Array:
     """Epoch numbers in the unit that `time_format` names, or else each in the unit that its size implies."""
-    unit = MICROSECONDS_IN.get(time_format) or _UNITS[np.searchsorted(_UNIT_BOUNDS, np.abs(numbers), "right")]
+    if numbers.dtype == np.int64 and len(numbers):
+        low, high = int(numbers.min()), int(numbers.max())
+        lowest, highest = (MICROSECONDS_IN.get(time_format) or _UNITS[bisect(_UNIT_BOUNDS, n)] for n in (low, high))
+        if low >= 0 and lowest == highest >= 1 and high * highest < 2**53:  # all in one unit, and none to be rounded
+            return numbers if highest == _MILLISECOND else numbers * int(highest) // _MILLISECOND
+    numbers = numbers.astype(np.float64, copy=False)
+    unit = MICROSECONDS_IN.get(time_format) or np.take(_UNITS, np.searchsorted(_UNIT_BOUNDS, np.abs(numbers), "right"))
     with np.errstate(over="ignore"):
         microseconds = np.rint(numbers * unit)  # rounding undoes the error of a binary fraction such as .123
     usable = (microseconds >= _EARLIEST) & (microseconds < _LATEST)
-    return np.where(usable, np.where(usable, microseconds, 0).astype(np.int64) // 1000, NO_TIME)
+    return np.where(usable, np.where(usable, microseconds, 0).astype(np.int64) // _MILLISECOND, NO_TIME)
 
 
 def _from_datetimes(moments: Sequence[datetime], local: ZoneInfo) -> Array:

@@ -1,14 +1,13 @@
 """Python values as a column of each kind. A value of the wrong type costs only itself."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import count, islice, repeat
 from math import inf, nan
 from operator import countOf, iadd, itemgetter
-from struct import Struct
 from struct import error as PackError
 from typing import Any
 from unicodedata import normalize
@@ -18,9 +17,9 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from stream_drift import limits
-from stream_drift.arrays import Array, hash_texts
+from stream_drift.arrays import Array, hash_texts, integers, packer
 from stream_drift.columns import NO_HASH, NO_TIME, WRONG_TYPE, Coded, Field, as_text
-from stream_drift.decode.times import from_epoch, is_pattern, to_milliseconds
+from stream_drift.decode.times import to_milliseconds
 
 _WORDS = {"": nan, "null": nan, "true": 1.0, "false": 0.0}
 _EMPTY_HASH = hash_texts([""])[0]
@@ -76,13 +75,10 @@ def shorten(text: str) -> str:
     return text[: limits.CATEGORY_CHARACTERS - len(ending)] + ending
 
 
-@lru_cache(64)
-def packer(length: int, code: str) -> Callable[..., bytes]:
-    return Struct(f"{length}{code}").pack
-
-
 def _pack_numbers(values: Sequence[Any]) -> bytes:
     """Each way takes more types than the one before it, and more time."""
+    if values and type(values[0]) is type(values[-1]) is int and (whole := integers(values)) is not None:
+        return whole.astype(np.float64).tobytes()
     try:
         return packer(len(values), "d")(*values)
     except PackError:
@@ -103,6 +99,7 @@ class Builder:
     def __init__(self, field: Field) -> None:
         self.field = field
         self.data = bytearray()
+        self.names: list[str] = []
 
     def extend(self, values: Sequence[Any]) -> None:
         raise NotImplementedError
@@ -150,27 +147,12 @@ class _Times(Builder):
     def __init__(self, field: Field) -> None:
         super().__init__(field)
         self._zone, self._format = field.options or ("UTC", "")
-        self._epochs = bytearray()  # NumPy's cost for each call is too high to pay for each batch
 
     def extend(self, values: Sequence[Any]) -> None:
-        if countOf(map(type, values), int) == len(values) and not is_pattern(self._format):
-            self._epochs += _pack_numbers(values)
-        else:
-            self._convert_epochs()
-            self.data += to_milliseconds(values, self._zone, self._format).data
-
-    def skip(self, rows: int) -> None:
-        self._convert_epochs()
-        super().skip(rows)
+        self.data += to_milliseconds(values, self._zone, self._format).data
 
     def finish(self) -> Array:
-        self._convert_epochs()
         return np.frombuffer(self.data, np.int64)
-
-    def _convert_epochs(self) -> None:
-        if self._epochs:
-            self.data += from_epoch(np.frombuffer(self._epochs), self._format).data
-            self._epochs = bytearray()
 
 
 class _Ids(Builder):
@@ -195,7 +177,6 @@ class _Texts(Builder):
     def __init__(self, field: Field) -> None:
         super().__init__(field)
         self._codes: dict[Any, int] = defaultdict(count().__next__, {None: -1, "": -1})
-        self._names: list[str] = []
 
     def extend(self, values: Sequence[Any]) -> None:
         if not values:
@@ -222,13 +203,13 @@ class _Texts(Builder):
                 if len(name) > limits.CATEGORY_CHARACTERS:
                     del self._codes[value]  # a long text is not kept, even until the column is finished
             names = list(map(shorten, names))
-        self._names += names
+        self.names += names
 
     def finish(self) -> Coded:
         codes = np.frombuffer(self.data, np.int32)
-        if not all(self._names):
-            codes[np.isin(codes, [code for code, name in enumerate(self._names) if not name])] = -1
-        return Coded(codes, self._names)
+        if not all(self.names):
+            codes[np.isin(codes, [code for code, name in enumerate(self.names) if not name])] = -1
+        return Coded(codes, self.names)
 
 
 _BUILDERS = {"number": _Numbers, "text": _Texts, "id": _Ids, "time": _Times, "scores": _Scores}

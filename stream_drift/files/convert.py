@@ -75,6 +75,8 @@ def _times(array: pa.Array, field: Field) -> Array | None:
     if not pa.types.is_timestamp(array.type):
         if is_pattern(time_format) or pa.types.is_boolean(array.type):
             return None
+        if array.type == pa.int64() and not array.null_count:
+            return from_epoch(to_numpy(array, np.int64, NO_TIME), time_format)
         if (numbers := _numbers(array)) is not None:
             return from_epoch(numbers, time_format)
         if not is_text(array) or (array := _parse_iso(array)) is None:

@@ -1,6 +1,7 @@
 """Sources of named Arrow columns: Parquet and data frames here, CSV in `delimited`."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -78,10 +79,13 @@ class Parquet(Sheet):
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         done = 0
         for part in self.parts:
-            with pq.ParquetFile(part, buffer_size=2**16, pre_buffer=False) as file:
+            with pq.ParquetFile(part, buffer_size=2**16, pre_buffer=False) as file, ThreadPoolExecutor(1) as reader:
                 held = [column for column in file.schema_arrow if column.name in names]
                 stored = [column.name for column in held]
-                for batch in file.iter_batches(_batch_rows(held), columns=stored, use_threads=False):
+                batches = file.iter_batches(_batch_rows(held), columns=stored, use_threads=False)
+                coming = reader.submit(next, batches, None)
+                while (batch := coming.result()) is not None:
+                    coming = reader.submit(next, batches, None)  # Arrow decodes it while this one is summarised
                     first_key = from_numpy(np.zeros(len(batch), np.int32))
                     columns = {key: from_texts([value]).take(first_key) for key, value in self._keys(part).items()}
                     columns.update({name: plain(batch.column(name)) for name in stored})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec import structs
 
-from stream_drift.arrays import Array, locate, run_starts
+from stream_drift.arrays import Array, locate, run_lengths, run_starts
 from stream_drift.blocks import ID, SCORES, SEGMENT, TIME, VALUE, Piece
 from stream_drift.columns import Coded
 from stream_drift.config import Monitor
@@ -21,9 +21,9 @@ def one_row_per_id(rows: Frame) -> Frame:
     """In order of id. Of repeated ids the earliest stays, and of those the least value."""
     rows = Frame(rows.arrays, {name: _canonical(text) for name, text in rows.texts.items()})
     order = np.argsort(rows[ID])
-    starts = run_starts(rows[ID][order])
+    starts = run_starts(rows[ID].take(order))
     if len(starts) < len(order):
-        sizes = np.diff(starts, append=len(order))
+        sizes = run_lengths(starts, len(order))
         tied = np.repeat(sizes > 1, sizes)
         repeats = rows.take(order[tied])
         details = [text.codes for text in repeats.texts.values()]

@@ -10,8 +10,9 @@ from stream_drift.codec import Buffer, unpack, verify
 from stream_drift.config import Config
 from stream_drift.events import AnyEvent
 from stream_drift.judge.alerts import Alerts
+from stream_drift.judge.scratch import CacheError, Scratch
 from stream_drift.judge.stage import Judge
-from stream_drift.judge.store import CacheError, Scratch, Store
+from stream_drift.judge.store import Store
 
 _PARKED, _RETIRED = "parked/", "retired"
 

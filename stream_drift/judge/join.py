@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array, run_starts
+from stream_drift.arrays import Array, run_lengths, run_starts
 from stream_drift.blocks import ID, SCORES, TIME, Piece
 from stream_drift.config import Monitor
 from stream_drift.frame import Frame
@@ -20,6 +22,8 @@ from stream_drift.limits import JOIN_ROWS_PER_WINDOW
 from stream_drift.sketches.rows import RowSample
 from stream_drift.summarise.values import label_values
 from stream_drift.timeline import DAY, NEVER, WEEK
+
+T = TypeVar("T")
 
 _ROW_BITS = 24  # a prediction's address is its window, then its row
 _NO_ROW = 2**_ROW_BITS - 1
@@ -133,10 +137,11 @@ class Join:
         self._state.latest = max(self.latest, int(outcomes[TIME].max()))
         addresses, unfound = np.full(len(ids), NEVER), np.arange(len(ids))
         for run in self._index.newest_first():
-            positions = np.searchsorted(run[KEY], ids, "right") - 1
-            found = run[KEY][positions] == ids
-            addresses[unfound[found]] = run[_ADDRESS][positions[found]]
-            ids, unfound = ids[~found], unfound[~found]
+            positions = run[KEY].searchsorted(ids, "right") - 1
+            found = run[KEY].take(positions) == ids
+            hits, misses = found.nonzero()[0], (~found).nonzero()[0]
+            addresses[unfound.take(hits)] = run[_ADDRESS].take(positions.take(hits))
+            ids, unfound = ids.take(misses), unfound.take(misses)
             if not len(ids):
                 break
         known = addresses >= next(iter(self.waiting), step + 1) << _ROW_BITS
@@ -164,7 +169,7 @@ class Join:
         self._matched.add(step, outcomes)
         windows = outcomes[KEY] >> _ROW_BITS
         starts = run_starts(windows)
-        for index, count in zip(windows[starts].tolist(), np.diff(starts, append=len(windows)).tolist(), strict=True):
+        for index, count in zip(windows[starts].tolist(), run_lengths(starts, len(windows)).tolist(), strict=True):
             if index in self.waiting:
                 self.waiting[index].heard += count
 
@@ -221,9 +226,9 @@ class Join:
 
     def _cohort(self, index: int, age: int, *, abandoned: bool = False, off_schedule: bool = False) -> Cohort:
         monitor, waiting, absent = self._monitor, self.waiting[index], self._outcomes.if_absent
-        stored = cache(partial(self._store.read, f"join/window/{index}", _Stored))
+        stored = _once(partial(self._store.read, f"join/window/{index}", _Stored))
 
-        @cache
+        @_once
         def joined() -> tuple[Array, int]:
             return self._labels(index, age, stored().rows)
 
@@ -253,7 +258,7 @@ class Join:
             labelled=waiting.labelled,
             revision=-1 if abandoned else waiting.used,
             predictions=lambda: prediction_rows(monitor, stored().rows),
-            labels=cache(labels),
+            labels=_once(labels),
             sample=sample,
         )
 
@@ -265,5 +270,17 @@ class Join:
             return np.full(len(rows), np.nan), 0
         outcomes = outcomes.take(outcomes[TIME] < self._monitor.calendar.end(index + age))
         outcomes.arrays[ROW] = outcomes[KEY] - base
-        in_time = outcomes.take(outcomes[TIME] - rows[TIME][outcomes[ROW]] <= self._outcomes.horizon)
+        in_time = outcomes.take(outcomes[TIME] - rows[TIME].take(outcomes[ROW]) <= self._outcomes.horizon)
         return settle(in_time, len(rows), self._outcomes.reduce), len(outcomes)
+
+
+def _once(compute: Callable[[], T]) -> Callable[[], T]:
+    """Like `functools.cache`, which takes longer to set up than most cohorts take to read."""
+    held: list[T] = []
+
+    def get() -> T:
+        if not held:
+            held.append(compute())
+        return held[0]
+
+    return get

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -50,28 +51,19 @@ class Runs:
 
     def _enter(self, run: _Run) -> None:
         self._runs.append(run)
-        newest = self._runs[-_FAN_IN:]
+        alike = takewhile(lambda other: other.generation == run.generation, reversed(self._runs[-_FAN_IN:]))
+        newest = list(alike)[::-1]
         rows = sum(run.rows for run in newest)
-        alike = len(newest) == _FAN_IN and all(other.generation == run.generation for other in newest)
-        if alike and rows <= _MOST_MERGED_ROWS:
-            whole = Frame.concat(self._aligned([self._store.read(part.name, Frame) for part in newest]))
+        no_room_for_more = run.generation > 0 and len(newest) > 1 and rows + run.rows > _MOST_MERGED_ROWS
+        if (len(newest) == _FAN_IN or no_room_for_more) and rows <= _MOST_MERGED_ROWS:
+            whole = _together([self._store.open(part.name, Frame) for part in newest])
             name = f"merged/{run.name}"
             self._store.put(name, whole.take(np.argsort(whole[KEY], kind="stable")), durable=False)
             for part in newest:
-                if part.name not in part.originals:
-                    self._store.delete(part.name)
-            del self._runs[-_FAN_IN:]
+                (self._store.shut if part.name in part.originals else self._store.delete)(part.name)
+            del self._runs[-len(newest) :]
             originals = [original for part in newest for original in part.originals]
             self._enter(_Run(name, max(part.window for part in newest), rows, run.generation + 1, originals))
-
-    @staticmethod
-    def _aligned(frames: list[Frame]) -> list[Frame]:
-        """Give zeros to the frames that were written before a column was configured."""
-        dtypes = {name: column.dtype for frame in frames for name, column in frame.arrays.items()}
-        for frame in frames:
-            for name in dtypes.keys() - frame.arrays.keys():
-                frame.arrays[name] = np.zeros(len(frame), dtypes[name])
-        return frames
 
     def drop_before(self, window: int, most_rows: float = float("inf")) -> None:
         """A merged run stays until its newest part is due."""
@@ -83,12 +75,16 @@ class Runs:
     def newest_first(self, since: int | None = None) -> Iterator[Frame]:
         for run in reversed(self._runs):
             if since is None or run.window >= since:
-                yield self._store.read(run.name, Frame)
+                yield self._store.open(run.name, Frame)
 
     def between(self, low: int, high: int, since: int) -> Frame | None:
         """The rows whose key is at least `low` and under `high`, from runs of window `since` or later."""
-        parts = (run.take(slice(*np.searchsorted(run[KEY], [low, high]))) for run in self.newest_first(since))
-        return self._together([part for part in parts if part])
+        parts, bounds = [], np.array([low, high])
+        for run in self.newest_first(since):
+            start, end = run[KEY].searchsorted(bounds).tolist()
+            if start < end:
+                parts.append(run.take(slice(start, end)))
+        return _together(parts) if parts else None
 
     def matching(self, keys: Array) -> Frame | None:
         """The rows whose key is among these sorted keys."""
@@ -100,7 +96,14 @@ class Runs:
                 parts.append(run.take(np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum())))
             else:
                 parts.append(run.take(locate(keys, run[KEY])[1]))
-        return self._together([part for part in parts if part])
+        found = [part for part in parts if part]
+        return _together(found) if found else None
 
-    def _together(self, parts: list[Frame]) -> Frame | None:
-        return Frame.concat(self._aligned(parts)) if parts else None
+
+def _together(frames: list[Frame]) -> Frame:
+    """Frames that were written before a column was configured get zeros in it."""
+    columns = {name: column for frame in frames for name, column in frame.arrays.items()}
+    for name, like in columns.items():
+        parts = [frame.arrays[name] if name in frame.arrays else np.zeros(len(frame), like.dtype) for frame in frames]
+        columns[name] = np.concatenate(parts)
+    return Frame(columns)

@@ -1,73 +1,15 @@
-"""A monitor's state as keys and values: in memory while small, on disk past that, with changes tracked for commits."""
+"""A monitor's state as keys and values, with changes tracked for commits."""
 
 from __future__ import annotations
 
-import itertools
-import mmap
-import shutil
-import tempfile
-import uuid
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TypeVar
 
 from stream_drift.codec import Buffer, pack, unpack, verify
 from stream_drift.errors import StateError
+from stream_drift.judge.scratch import CacheError, Scratch
 
 T = TypeVar("T")
-
-
-class Scratch:
-    """One process's values. Past a memory budget the least recently written go to files that no later run reads."""
-
-    def __init__(self, parent: Path | None = None, memory_bytes: int = 32 * 2**20) -> None:
-        self._folder = (parent or Path(tempfile.gettempdir())) / f"scratch-{uuid.uuid4().hex}"
-        self._room = memory_bytes
-        self._held: dict[int, Buffer] = {}
-        self._spilled_sizes: dict[int, int] = {}
-        self._numbers = itertools.count()
-
-    def add(self, value: Buffer) -> int:
-        number = next(self._numbers)
-        self._held[number] = value
-        self._room -= len(value)
-        while self._room < 0:
-            self._spill(next(iter(self._held)))
-        return number
-
-    def _spill(self, number: int) -> None:
-        try:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._spilled_sizes[number] = (self._folder / str(number)).write_bytes(self._held[number])
-        except OSError as error:
-            raise self._failure(error.strerror) from None
-        self._room += len(self._held.pop(number))
-
-    def read(self, number: int) -> Buffer:
-        if number in self._held:
-            return self._held[number]
-        try:
-            with open(self._folder / str(number), "rb") as file:
-                return memoryview(mmap.mmap(file.fileno(), self._spilled_sizes[number], access=mmap.ACCESS_READ))
-        except (OSError, ValueError):
-            raise self._failure("a file was deleted or cut short") from None
-
-    def remove(self, number: int) -> None:
-        if number in self._held:
-            self._room += len(self._held.pop(number))
-        else:
-            del self._spilled_sizes[number]
-            (self._folder / str(number)).unlink(missing_ok=True)
-
-    def close(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-    def _failure(self, problem: str | None) -> CacheError:
-        return CacheError(f"The disk cache in {self._folder.parent} failed: {problem}. Make room there, or move it.")
-
-
-class CacheError(StateError):
-    """The disk cache failed. Committed state is unharmed, and can be restored to a new Scratch."""
 
 
 class Store:
@@ -85,6 +27,13 @@ class Store:
     def read(self, key: str, kind: type[T], *, copy: bool = False) -> T:
         """The value of a key that must exist."""
         return unpack(self.packed(key), kind, copy=copy)
+
+    def open(self, key: str, kind: type[T]) -> T:
+        """Like `read`, for a value that is read again and again until `shut`. All get one object: never change it."""
+        return self._scratch.open(self._places[key], kind)
+
+    def shut(self, key: str) -> None:
+        self._scratch.shut(self._places[key])
 
     def packed(self, key: str) -> Buffer:
         return self._scratch.read(self._places[key])

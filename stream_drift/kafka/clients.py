@@ -100,6 +100,8 @@ def make_producer(config: Config, transactional_id: str | None = None) -> Produc
         "transaction.timeout.ms": TRANSACTION_TIMEOUT,
         "retry.backoff.ms": 10,
         "queue.buffering.max.kbytes": 8_192,
+        # A commit sends at once anyway. librdkafka's thread spins while records past their linger wait for the socket.
+        "linger.ms": 30,
     }
     # Even log level 0 prints a fatal error, which the caller also reports. The queue is never served.
     defaults["log.queue"] = not config.kafka.keys() & {"debug", "log_level"}

@@ -15,8 +15,8 @@ from stream_drift.config import Config
 from stream_drift.errors import StateError, StreamDriftError
 from stream_drift.events import AlertEvent, AnyEvent
 from stream_drift.judge.docket import Docket, MonitorError
+from stream_drift.judge.scratch import Scratch
 from stream_drift.judge.stage import Judge
-from stream_drift.judge.store import Scratch
 from stream_drift.kafka.clients import TIMEOUT, make_consumer
 from stream_drift.kafka.membership import Membership
 from stream_drift.kafka.metrics import Metrics

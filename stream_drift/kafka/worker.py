@@ -14,7 +14,7 @@ from stream_drift.config import Config
 from stream_drift.errors import ClusterError
 from stream_drift.events import AnyEvent
 from stream_drift.judge.docket import MonitorError
-from stream_drift.judge.store import CacheError
+from stream_drift.judge.scratch import CacheError
 from stream_drift.kafka.clients import RefusedError, connect, failure
 from stream_drift.kafka.grants import require_grants
 from stream_drift.kafka.health import Health

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array, run_starts, sum_by_key
+from stream_drift.arrays import Array, run_lengths, run_starts, sum_by_key
 from stream_drift.columns import WRONG_TYPE_BITS
 from stream_drift.limits import GRID_CELLS
 
 _MAGNITUDE = np.int64(2**63 - 1)
+_LANDMARKS = np.array([np.finfo(np.float64).min, 0, np.inf, np.nan])  # in the order of a sort
 
 
 def cells_of(values: Array, shift: int) -> Array:
@@ -39,19 +39,18 @@ class Grid(Struct, eq=False):
 
     @classmethod
     def of(cls, values: Array) -> Grid:
-        finite = np.isfinite(values)
-        missing = infinite = wrong_type = 0
-        if not finite.all():
-            others, values = values[~finite], values[finite]
-            infinite = int(np.isinf(others).sum())
-            wrong_type = int((others.view(np.uint64) == WRONG_TYPE_BITS).sum())
-            missing = len(others) - infinite - wrong_type
-        cells = cells_of(values, 0)
-        cells.sort()
-        shift = _bits_to_drop(cells, GRID_CELLS)
-        cells >>= shift
+        ordered = values + 0.0
+        ordered.sort()
+        lowest, zero, highest, numbers = ordered.searchsorted(_LANDMARKS).tolist()
+        wrong_type = int(np.count_nonzero(values.view(np.uint64) == WRONG_TYPE_BITS)) if numbers < len(values) else 0
+        cells = ordered.view(np.int64)
+        cells[:zero] ^= _MAGNITUDE  # as `cells_of` does, in less time since the signs are known
+        cells = cells[lowest:highest]
+        if shift := _bits_to_drop(cells, GRID_CELLS):
+            cells >>= shift
         starts = run_starts(cells)
-        return cls(shift, cells[starts], np.diff(starts, append=len(cells)), missing, infinite, wrong_type)
+        others = len(values) - numbers - wrong_type, numbers - len(cells), wrong_type
+        return cls(shift, cells.take(starts), run_lengths(starts, len(cells)), *others)
 
     @classmethod
     def merge(cls, grids: Sequence[Grid]) -> Grid:
@@ -76,7 +75,7 @@ class Grid(Struct, eq=False):
         cells = self.cells >> (shift - self.shift)
         starts = run_starts(cells)
         counts = np.add.reduceat(self.counts, starts)
-        return Grid(shift, cells[starts], counts, self.missing, self.infinite, self.wrong_type)
+        return Grid(shift, cells.take(starts), counts, self.missing, self.infinite, self.wrong_type)
 
     @property
     def present(self) -> int:
@@ -102,7 +101,9 @@ class Grid(Struct, eq=False):
 
     def count_up_to(self, points: Array) -> Array:
         """How many values lie in each point's cell or below it."""
-        return np.append(0, np.cumsum(self.counts))[np.searchsorted(self.cells, cells_of(points, self.shift), "right")]
+        reached = np.zeros(len(self.counts) + 1, self.counts.dtype)
+        self.counts.cumsum(out=reached[1:])
+        return reached.take(self.cells.searchsorted(cells_of(points, self.shift), "right"))
 
 
 def _bits_to_drop(ordered: Array, most_cells: int) -> int:
@@ -110,4 +111,7 @@ def _bits_to_drop(ordered: Array, most_cells: int) -> int:
         return 0
     # Neighbours share a cell once all their differing bits are dropped; at most `most_cells - 1` pairs may not.
     differences = (ordered[1:] ^ ordered[:-1]).view(np.uint64)
-    return bisect_left(range(64), True, key=lambda bits: int(np.count_nonzero(differences >= 1 << bits)) < most_cells)
+    if np.count_nonzero(differences) < most_cells:
+        return 0
+    differences.partition(-most_cells)
+    return int(differences[-most_cells]).bit_length()

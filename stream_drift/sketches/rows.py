@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, structs
 
-from stream_drift.arrays import Array, combine_hashes, run_starts
+from stream_drift.arrays import Array, combine_hashes, run_starts, select
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 2_048, 512, 2**17
 
@@ -64,9 +64,8 @@ class RowSample(Struct, eq=False):
         return len(self.keys)
 
     def __getitem__(self, rows: Array | slice) -> RowSample:
-        numbers, categories = self.numbers[:, rows], self.categories[:, rows]
-        places = self.partitions[rows], self.offsets[rows]
-        return RowSample(self.numeric, self.categorical, self.keys[rows], numbers, categories, *places)
+        arrays = self.keys, self.numbers, self.categories, self.partitions, self.offsets
+        return RowSample(self.numeric, self.categorical, *(select(array, rows, -1) for array in arrays))
 
     def column(self, name: str) -> Array:
         """A name that is both a numeric feature and a segment gives the numbers."""

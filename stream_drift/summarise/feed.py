@@ -21,6 +21,8 @@ from stream_drift.summarise.rows import RECORD, Selector
 from stream_drift.summarise.sketching import OFFSET, PARTITION, Sketcher, by_window
 from stream_drift.timeline import NEVER
 
+RAW_BYTES = 32 * 2**20  # rows worth reducing at once
+
 
 @dataclass
 class Ledger:
@@ -74,6 +76,8 @@ class Feed:
 
     def reduce(self, now: int) -> None:
         """Turn the rows held so far into pieces."""
+        if not (self._frames or self._rejected):
+            return
         nothing = np.empty(0, np.int64)
         rows = Frame.concat(self._frames or [Frame(dict.fromkeys((TIME, PARTITION, OFFSET), nothing))])
         rejected = Frame.concat(self._rejected or [Frame(dict.fromkeys((PARTITION, OFFSET), nothing))])
@@ -127,8 +131,7 @@ class Feed:
                 self._pieces[window].append(Piece(late=count) if fate == "late" else Piece(rejected=count))
 
     def flush(self, now: int) -> tuple[list[Parcel], Ledger]:
-        if self._frames or self._rejected:
-            self.reduce(now)
+        self.reduce(now)
         parcels, calendar = [], self.monitor.calendar
         for window in sorted(self._pieces):
             piece = Piece.merge(self._pieces.pop(window))
@@ -144,7 +147,7 @@ class Feed:
 
 
 def _places(origin: Origin, records: Array) -> Frame:
-    return Frame({PARTITION: origin.partitions[records], OFFSET: origin.offsets[records]})
+    return Frame({PARTITION: origin.partitions.take(records), OFFSET: origin.offsets.take(records)})
 
 
 def _size(piece: Piece) -> int:

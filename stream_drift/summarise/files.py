@@ -15,7 +15,7 @@ from stream_drift.codec import unpack
 from stream_drift.columns import KAFKA_TIME, NO_TIME, Table
 from stream_drift.files import read_tables
 from stream_drift.frame import Frame
-from stream_drift.summarise.feed import Feed, Ledger
+from stream_drift.summarise.feed import RAW_BYTES, Feed, Ledger
 from stream_drift.summarise.origin import CLOCK_TOLERANCE, Origin
 from stream_drift.summarise.rows import Selector, composite_ids
 from stream_drift.timeline import FOREVER
@@ -61,7 +61,7 @@ def blocks_of(
             times.fill(table, feed.selector)
         offsets, first = np.arange(first, first + table.records), first + table.records
         feed.add(table, Origin(np.zeros(table.records, np.int32), offsets, np.full(table.records, latest_allowed)))
-        if feed.raw_bytes > 32 * 2**20:
+        if feed.raw_bytes > RAW_BYTES:
             yield flush([])
     feed.reduce(FOREVER)
     place = {"role": feed.role, "topic": feed.source.topic, "partition": 0, "partitions": 1}

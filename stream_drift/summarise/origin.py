@@ -10,31 +10,31 @@ import numpy as np
 
 from stream_drift.arrays import Array, as_array
 from stream_drift.columns import Message
-from stream_drift.decode.values import packer
 from stream_drift.timeline import HOUR
 
 CLOCK_TOLERANCE = HOUR
 
 
 class Run(NamedTuple):
-    """Consecutive records of one partition. `stamps` holds their Kafka timestamps as int64."""
+    """Consecutive records of one partition. `stamps` has their Kafka timestamps, or one time that stands for all."""
 
     partition: int
     offsets: Sequence[int]
-    stamps: bytes
-    read_at: int
+    stamps: Array | int
 
     @classmethod
-    def of(cls, partition: int, messages: Sequence[Message], now: int) -> Run:
+    def of(cls, partition: int, messages: Sequence[Message], now: int, latest_time: int) -> Run:
+        """`latest_time` is the latest event time among them."""
         count, first, last = len(messages), messages[0], messages[-1]
         offsets: Sequence[int] = range(first.offset(), last.offset() + 1)
         if len(offsets) != count:
             offsets = list(map(type(first).offset, messages))
-        if min(first.timestamp()[1], last.timestamp()[1]) > now - CLOCK_TOLERANCE // 12:
-            stamps = packer(1, "q")(now) * count  # live records: the wall clock says as much
-        else:
-            stamps = packer(count, "q")(*map(itemgetter(1), map(type(first).timestamp, messages)))
-        return cls(partition, offsets, stamps, now)
+        earliest = min(first.timestamp()[1], last.timestamp()[1])
+        # The wall clock says as much if the records are live, or if none claims to be from well after their writing.
+        if earliest > now - CLOCK_TOLERANCE // 12 or latest_time <= earliest + CLOCK_TOLERANCE:
+            return cls(partition, offsets, now)
+        stamps = np.fromiter(map(itemgetter(1), map(type(first).timestamp, messages)), np.int64, count)
+        return cls(partition, offsets, np.where(stamps > 0, np.minimum(stamps, now), now))
 
 
 class Origin(NamedTuple):
@@ -49,5 +49,5 @@ class Origin(NamedTuple):
         sizes = [len(run.offsets) for run in runs]
         partitions = np.repeat(np.array([run.partition for run in runs], np.int32), sizes)
         offsets = np.concatenate([as_array(run.offsets) for run in runs])
-        stamps, now = np.frombuffer(b"".join(run.stamps for run in runs), np.int64), runs[-1].read_at
-        return cls(partitions, offsets, np.where(stamps > 0, np.minimum(stamps, now), now) + CLOCK_TOLERANCE)
+        stamps = np.concatenate([np.full(size, run.stamps) for size, run in zip(sizes, runs, strict=True)])
+        return cls(partitions, offsets, stamps + CLOCK_TOLERANCE)

@@ -93,18 +93,19 @@ class Selector:
         if needs_time:
             faults.append((f"`{self.direct[TIME].path}` is missing or is not a time", rows[TIME] == NO_TIME))
         if latest_allowed is not None:
-            faults.append(("the event time is over an hour in the future", rows[TIME] > latest_allowed[rows[RECORD]]))
+            faults.append(
+                ("the event time is over an hour in the future", rows[TIME] > latest_allowed.take(rows[RECORD]))
+            )
         keep = np.ones(len(rows), bool)
         if isinstance(self.source, Outcomes):
             keep = self._read_labels(self.source, rows, faults)
-        read = table.records + int(np.count_nonzero(table.record[1:] == table.record[:-1]))
-        filtered = read - len(table.rejected) - int(keep.sum())
+        filtered = table.entries - len(table.rejected) - int(np.count_nonzero(keep))
         rejected = _by_reason(table.rejected)
         for reason, faulty in faults:
             if (faulty := faulty & keep).any():
                 rejected.append((reason, rows[RECORD][faulty]))
                 keep &= ~faulty
-        return Selection(rows.take(keep), rejected, read, filtered)
+        return Selection(rows.take(keep), rejected, table.entries, filtered)
 
     def _columns(self, table: Table, chosen: Array | slice) -> Frame:
         rows = Frame({RECORD: table.record[chosen]})

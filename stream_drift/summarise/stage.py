@@ -16,13 +16,13 @@ from stream_drift.config import Config, Role
 from stream_drift.decode import RegistryOutage, SharedDecoder, Want
 from stream_drift.errors import ClusterError
 from stream_drift.events import RecordRejected, attributes
-from stream_drift.summarise.feed import Feed
+from stream_drift.summarise.feed import RAW_BYTES, Feed
 from stream_drift.summarise.origin import Origin, Run
 from stream_drift.summarise.progress import Progress
 from stream_drift.timeline import NEVER
 
-_TABLE_RECORDS, _TABLE_VALUES = 32_768, 2**21
-_RAW_BYTES, _FLUSH_BYTES, _BLOCK_BYTES = 32 * 2**20, 48 * 2**20, 2**20
+_FLUSH_BYTES, _BLOCK_BYTES = 80 * 2**20, 2**20
+_ORIGIN_BYTES = 24  # for each record
 
 Place = tuple[str, int]  # topic and partition
 
@@ -64,14 +64,32 @@ class _Reader:
         self.feeds = feeds
         self.decoder = SharedDecoder(feeds[0].source, [Want(f.selector.fields, f.selector.where) for f in feeds])
         self.runs: list[Run] = []
-        self.held = 0
+        self.size = 0  # in bytes, of all that it and its feeds hold
+        self._records = self._reduced = 0
 
-    def drain(self) -> None:
+    def note(self, run: Run, now: int) -> None:
+        """Follows each batch that the decoder took. Few rows for each monitor are left as they are: no smaller."""
+        self.runs.append(run)
+        self._records += len(run.offsets)
+        raw = self.decoder.size + _ORIGIN_BYTES * self._records
+        if raw > RAW_BYTES * len(self.feeds):
+            self.reduce(now)
+            raw, self._reduced = 0, sum(feed.reduced_bytes for feed in self.feeds)
+        self.size = raw + self._reduced
+
+    def reduce(self, now: int) -> None:
         if self.runs:
             tables, origin = self.decoder.take(), Origin.of(self.runs)
-            self.runs, self.held = [], 0
             for feed, table in zip(self.feeds, tables, strict=True):
                 feed.add(table, origin)
+                feed.reduce(now)
+        self.runs, self.size, self._records, self._reduced = [], 0, 0, 0
+
+    def discard(self) -> None:
+        self.decoder.take()
+        self.runs, self.size, self._records, self._reduced = [], 0, 0, 0
+        for feed in self.feeds:
+            feed.discard()
 
 
 class Summariser:
@@ -92,7 +110,11 @@ class Summariser:
         self.offsets: dict[Place, int] = {}
         self._flushed: dict[Place, Bookmark] = {}
         self._pulses: dict[tuple[Feed, int], _Pulse] = {}
-        self.full = False
+        self._size = 0
+
+    @property
+    def full(self) -> bool:
+        return self._size > _FLUSH_BYTES
 
     def assign(self, place: Place, bookmark: Bookmark, now: int) -> None:
         """Start reading a partition, or go back to its bookmark after `discard`."""
@@ -113,10 +135,8 @@ class Summariser:
     def discard(self) -> None:
         for readers in self._readers.values():
             for reader in readers:
-                reader.drain()
-                for feed in reader.feeds:
-                    feed.discard()
-        self.full = False
+                reader.discard()
+        self._size = 0
 
     def skip(self, place: Place, offset: int, reason: str) -> None:
         """Go on from another offset. Flush first: the windows around the gap become partial."""
@@ -127,27 +147,19 @@ class Summariser:
 
     def consume(self, place: Place, messages: Sequence[Message], now: int) -> None:
         """Take consecutive records of one partition. After a RegistryOutage, offer the same ones again."""
-        run = Run.of(place[1], messages, now)
-        for position, reader in enumerate(self._readers[place[0]]):
+        readers = self._readers[place[0]]
+        for position, reader in enumerate(readers):
             try:
                 reader.decoder.feed(messages)
             except RegistryOutage as outage:
                 # Once another reader has taken the records, only going back to the bookmarks undoes that.
                 raise ClusterError(str(outage)) if position else outage from None
-            reader.runs.append(run)
-            reader.held += len(messages)
-            if reader.held >= _TABLE_RECORDS or reader.decoder.values >= _TABLE_VALUES:
-                reader.drain()
-                self._keep_within_memory(now)
+        run = Run.of(place[1], messages, now, max(reader.decoder.latest_time() for reader in readers))
+        for reader in readers:
+            self._size -= reader.size
+            reader.note(run, now)
+            self._size += reader.size
         self.offsets[place] = run.offsets[-1] + 1
-
-    def _keep_within_memory(self, now: int) -> None:
-        feeds = list(self._all_feeds())
-        if sum(feed.raw_bytes for feed in feeds) > _RAW_BYTES:
-            for feed in feeds:
-                if feed.raw_bytes:
-                    feed.reduce(now)
-            self.full = sum(feed.reduced_bytes for feed in feeds) > _FLUSH_BYTES
 
     def _all_feeds(self) -> Iterable[Feed]:
         return (feed for feeds in self.feeds.values() for feed in feeds)
@@ -162,7 +174,7 @@ class Summariser:
         """Speak for these partitions. `caught_up_at` has the latest moment up to which each has been read in full."""
         for readers in self._readers.values():
             for reader in readers:
-                reader.drain()
+                reader.reduce(now)
         flush, last_blocks = Flush(), dict[str, Block]()
         owned: dict[str, list[Place]] = {}
         for place in sorted(places):
@@ -195,7 +207,7 @@ class Summariser:
             progress = {_key(feed): _copy(feed.progress[place[1]]) for feed in self.feeds[place[0]]}
             flush.bookmarks[place] = Bookmark(self.offsets[place], self._flushed[place].first_partitions, progress)
         self._flushed |= flush.bookmarks
-        self.full = False
+        self._size = 0
         return flush
 
     def _report(self, feed: Feed, partition: int, count: int, active: bool, caught_up: int, now: int) -> Report | None:

@@ -48,10 +48,16 @@ message_type {
 }
 """
 LATER = 'name: "later.proto" message_type { name: "Later" field { name: "x" number: 2 type: TYPE_FLOAT } }'
+FLAT = """
+name: "flat.proto" syntax: "proto3"
+message_type {
+  name: "Flat" field { name: "x" number: 1 type: TYPE_DOUBLE } field { name: "shop" number: 2 type: TYPE_STRING }
+}
+"""
 POOL = DescriptorPool()
 for module in (timestamp_pb2, wrappers_pb2, struct_pb2, date_pb2, decimal_pb2):
     POOL.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
-for definition in (ITEM, SCORED, LATER):
+for definition in (ITEM, SCORED, LATER, FLAT):
     POOL.Add(text_format.Parse(definition, FileDescriptorProto()))
 
 FULL = """
@@ -104,6 +110,17 @@ def test_message_types_schemas_and_framings_on_one_topic(write, protobuf, others
     records = [write("ml.Other", "x: -1"), write("ml.Scored", "x: 2"), write("ml.Other.Inner", 'x: "3"', True)]
     records += [write("Later", "x: 4"), write("Later", ""), write("ml.Other.Inner", 'x: "5"')]
     assert [row[0] for row in read(records, [number("x"), *others], **protobuf)] == [-1, 2, 3, 4, None, 5]
+
+
+@pytest.mark.parametrize("bad", [b"\x7f\xff", b"\0\x09\x01", b""], ids=["indexes", "body", "cut short"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_one_bad_record_among_plain_ones(write, protobuf, bad, place):
+    values = [write("Flat", content).value() for content in ('x: 1.5 shop: "a"', 'shop: "b"')]
+    values.insert(place, values[0][:5] + bad)
+    fields = [number("x"), text("shop")]
+    assert read(values[:place] + values[place + 1 :], fields, **protobuf) == [(1.5, "a"), (0, "b")]
+    table = decode(values, fields, **protobuf)
+    assert ([row[1:] for row in rows(table, fields)], list(table.rejected)) == ([(1.5, "a"), (0, "b")], [place])
 
 
 def test_explode(write, protobuf):

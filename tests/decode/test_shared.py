@@ -56,6 +56,5 @@ def test_each_monitor_gets_the_rows_that_it_would_alone(settings, wrap, monkeypa
 def test_monitors_with_the_same_fields_share_one_table():
     decoder = SharedDecoder(Source(topic="topic"), [Want([MODEL, number("x")], {MODEL: {name}}) for name in "ab"])
     decoder.feed([message({"model": "a", "x": 1})])
-    assert decoder.values == 2
     first, second = decoder.take()
     assert first is second

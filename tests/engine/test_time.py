@@ -92,6 +92,18 @@ def test_a_row_from_the_future_is_rejected_and_makes_nothing_late(tmp_path):
     assert (rejection.offset, rejection.reason) == (300, "the event time is over an hour in the future")
 
 
+@pytest.mark.parametrize("batch", [1, 7, 1_000])
+def test_a_backlog_rejects_the_times_that_were_in_the_future_when_they_were_written(tmp_path, batch):
+    cluster, predictions = Simulation(UNLABELLED, tmp_path), traffic(2)[0]
+    for number, row in enumerate(predictions):
+        cluster.now = row["ts"]
+        cluster.produce("predictions", [row | {"ts": row["ts"] + {50: 61, 60: 59}.get(number, 0) * MINUTE}])
+    cluster.now += 100 * DAY
+    for _ in range(0, 400, batch):
+        cluster.read(("predictions", 0), batch)
+    assert [(w.rows, w.rejected) for w in cluster.settle().windows] == [(199, 1), (200, 0)]
+
+
 def test_a_few_fast_clocks_make_nothing_late(tmp_path):
     predictions = [row | {"ts": row["ts"] + 2 * DAY * (n % 9 == 0)} for n, row in enumerate(traffic(4)[0])]
     cluster = Simulation(UNLABELLED, tmp_path)

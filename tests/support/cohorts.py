@@ -13,7 +13,8 @@ from stream_drift.config.monitor import Monitor
 from stream_drift.events import Finding
 from stream_drift.judge.concept import ConceptWatch
 from stream_drift.judge.evidence import Cohort, LabelStep, PredictionRows
-from stream_drift.judge.store import Scratch, Store
+from stream_drift.judge.scratch import Scratch
+from stream_drift.judge.store import Store
 from stream_drift.timeline import DAY, HOUR, NEVER, Duration
 
 START = 19_723 * DAY  # Monday 1 January 2024

@@ -17,7 +17,8 @@ from stream_drift.judge.evidence import (
     Verdict,
 )
 from stream_drift.judge.explain import Explainer
-from stream_drift.judge.store import Scratch, Store
+from stream_drift.judge.scratch import Scratch
+from stream_drift.judge.store import Store
 from stream_drift.sketches.categories import Categories
 from stream_drift.sketches.grid import Grid
 from stream_drift.sketches.rows import RowSample, sample_size

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stream_drift.codec import pack, unpack
 from stream_drift.events import AlertEvent, CohortScored, WindowScored
 from stream_drift.judge.docket import Docket
-from stream_drift.judge.store import Scratch
+from stream_drift.judge.scratch import Scratch
 from stream_drift.kafka.seat import Seat
 from stream_drift.kafka.transactions import judge_records
 from stream_drift.summarise.stage import Bookmark, Summariser

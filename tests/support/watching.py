@@ -9,7 +9,8 @@ from stream_drift.config import Monitor
 from stream_drift.frame import Frame
 from stream_drift.judge.evidence import ClosedWindow, PredictionRows, Seed
 from stream_drift.judge.inputs import InputWatch
-from stream_drift.judge.store import Scratch, Store
+from stream_drift.judge.scratch import Scratch
+from stream_drift.judge.store import Store
 from stream_drift.summarise.rows import FEATURE
 from stream_drift.summarise.sketching import OFFSET, PARTITION, Sketcher
 from stream_drift.timeline import DAY, Duration

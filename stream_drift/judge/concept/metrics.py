@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_drift.arrays import Array, run_starts
+from stream_drift.arrays import Array, run_lengths, run_starts
 from stream_drift.config.monitor import Monitor
 from stream_drift.summarise.values import label_values
 
@@ -48,21 +48,22 @@ def cohort_metrics(task: str | None, pairs: Pairs, classes: Array) -> Metrics:
 
 def roc_auc(score: Array, positive: Array) -> float:
     """The chance that a positive row outscores a negative one, a tie counting half."""
-    positives = score.compress(positive)
-    pairs = len(positives) * (len(score) - len(positives))
-    if not pairs:
+    positives, negatives = score.compress(positive), score.compress(~positive)
+    if not (pairs := len(positives) * len(negatives)):
         return math.nan
     positives.sort()
-    ordered = np.sort(score)
-    doubled_ranks = int(ordered.searchsorted(positives, "left").sum() + ordered.searchsorted(positives, "right").sum())
-    return (doubled_ranks - len(positives) ** 2) / (2 * pairs)
+    negatives.sort()
+    below = negatives.searchsorted(positives)
+    tied = (negatives.take(below, mode="clip") == positives).nonzero()[0]
+    ties = negatives.searchsorted(positives.take(tied), "right") - below.take(tied)
+    return int(2 * below.sum() + ties.sum()) / (2 * pairs)
 
 
 def centred_ranks(values: Array) -> Array:
     """Ranks around 0, with ties given their average."""
     order = values.argsort()
     starts = run_starts(values[order])
-    lengths = np.append(starts[1:], len(values)) - starts
+    lengths = run_lengths(starts, len(values))
     ranks = np.empty(len(values))
     ranks[order] = (starts + (lengths - len(values)) / 2).repeat(lengths)
     return ranks

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array, locate
+from stream_drift.arrays import Array
 from stream_drift.columns import NO_HASH
 from stream_drift.sketches.rows import RowSample
 
@@ -46,10 +46,11 @@ class Binning(Struct, eq=False):
         return self.marks.dtype == np.uint64
 
     def codes(self, values: Array) -> Array:
+        below = (values > self.marks[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)  # so few need no search
         if self.categorical:
-            positions, found = locate(self.marks, values)
-            return np.where(found, positions, np.where(values == NO_HASH, MISSING, OTHER))
-        return np.where(np.isfinite(values), self.marks.searchsorted(values), MISSING)
+            found = np.append(self.marks, NO_HASH).take(below) == values
+            return np.where(values == NO_HASH, MISSING, np.where(found, below, OTHER))
+        return np.where(np.isfinite(values), below, MISSING)
 
     def column(self, sample: RowSample) -> Array:
         """A name may be both a numeric feature and a segment."""

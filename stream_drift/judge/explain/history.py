@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array
+from stream_drift.arrays import Array, select
 from stream_drift.config.monitor import PREDICTION
 from stream_drift.judge.store import Store
 from stream_drift.sketches.rows import RowSample
@@ -54,7 +54,7 @@ class Rows(Struct, eq=False):
         return len(self.starts)
 
     def __getitem__(self, rows: Array | slice) -> Rows:
-        return Rows(self.sample[rows], *(getattr(self, name)[..., rows] for name in self.__struct_fields__[1:]))
+        return Rows(self.sample[rows], *(select(getattr(self, name), rows, -1) for name in self.__struct_fields__[1:]))
 
     @property
     def prediction(self) -> Array:

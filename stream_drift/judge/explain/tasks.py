@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from stream_drift.arrays import Array, run_starts
+from stream_drift.arrays import Array, run_lengths, run_starts
 from stream_drift.columns import NO_HASH, class_codes
 from stream_drift.config.monitor import Monitor
 from stream_drift.judge.concept.metrics import codes_of_classes
@@ -207,5 +207,5 @@ def _roc_auc(scores: Array, means: Array, weights: Array) -> Expected | None:
         area = (positives @ negatives_below - with_itself / 2) / (all_positive * all_negative - with_itself)
         slope = (negatives_below / all_negative - area) / all_positive
         slope -= (positives_above / all_positive - area) / all_negative
-        areas[line], slopes[line, order] = area, slope.repeat(np.diff(starts, append=len(order)))
+        areas[line], slopes[line, order] = area, slope.repeat(run_lengths(starts, len(order)))
     return Expected(float(areas.mean()), slopes / len(scores))

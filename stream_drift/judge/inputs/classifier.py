@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array, run_starts
+from stream_drift.arrays import Array, run_lengths, run_starts
 from stream_drift.config.monitor import Monitor
 from stream_drift.judge.inputs.joint import centred_ranks
 from stream_drift.sketches.rows import RowSample, hash_rows
@@ -119,7 +120,7 @@ def _columns(numbers: Array, categories: Array) -> tuple[Array, Array]:
     for owner, line in enumerate(categories, len(numbers)):
         ordered = np.sort(line)
         starts = run_starts(ordered)
-        commonest = ordered[starts[np.argsort(-np.diff(starts, append=len(line)), kind="stable")[:_LEVELS]]]
+        commonest = ordered[starts[np.argsort(-run_lengths(starts, len(line)), kind="stable")[:_LEVELS]]]
         indicators = line == commonest[:, None]
         parts.append(indicators)
         owners += [owner] * len(indicators)
@@ -169,13 +170,30 @@ def _fit_and_score(offered: Array, is_current: Array, train: Array) -> tuple[Arr
     inputs, held_out = (np.ascontiguousarray(offered[:, rows].T) for rows in (train, ~train))
     targets, rows = is_current[train].astype(float), len(inputs)
     tree = DecisionTreeRegressor(
-        max_leaf_nodes=_LEAVES, min_samples_leaf=max(rows // 25, 10), min_impurity_decrease=1 / rows, random_state=0
+        max_leaf_nodes=_LEAVES,
+        min_samples_leaf=max(rows // 25, 10),
+        min_impurity_decrease=1 / rows,
+        random_state=_TIEBREAKS.restarted(),
     )
     with config_context(skip_parameter_validation=True):
         tree.fit(inputs, targets, check_input=False)
     slopes = np.linalg.solve(inputs.T @ inputs + rows / 50 * np.eye(len(offered)), inputs.T @ targets)
     scores = tree.tree_.predict(held_out).ravel() + held_out @ slopes
     return scores, tree.tree_.compute_feature_importances(normalize=False)
+
+
+class _Tiebreaks(threading.local):
+    """Making a generator takes a fifth as long as fitting the tree, so each thread keeps one."""
+
+    def __init__(self) -> None:
+        self._random = np.random.RandomState()
+
+    def restarted(self) -> np.random.RandomState:
+        self._random.seed(0)
+        return self._random
+
+
+_TIEBREAKS = _Tiebreaks()
 
 
 def _auc(scores: Array, is_current: Array) -> float:

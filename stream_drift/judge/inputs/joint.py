@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array
+from stream_drift.arrays import Array, run_lengths
 from stream_drift.columns import class_codes
 from stream_drift.config.monitor import PREDICTION, Monitor
 from stream_drift.judge.evidence import PredictionRows
@@ -31,15 +31,15 @@ def centred_ranks(lines: Array) -> Array:
     finite = np.isfinite(lines)
     lines = np.where(finite, lines, np.inf)
     size = lines.shape[1]
-    order = (np.argsort(lines, axis=1) + size * np.arange(len(lines))[:, None]).ravel()
-    ordered = lines.ravel()[order]
+    order = (lines.argsort(axis=1) + size * np.arange(len(lines))[:, None]).ravel()
+    ordered = lines.take(order)
     fresh = np.ones(len(ordered), bool)
     fresh[1:] = ordered[1:] != ordered[:-1]
     fresh[::size] = True
-    starts = np.flatnonzero(fresh)
-    ties = np.diff(starts, append=len(ordered))
+    starts = fresh.nonzero()[0]
+    ties = run_lengths(starts, len(ordered))
     ranks = np.empty(len(ordered))
-    ranks[order] = np.repeat(starts % size + ties / 2, ties)
+    ranks[order] = (starts - starts // size * size + ties / 2).repeat(ties)
     return (ranks.reshape(lines.shape) / np.maximum(finite.sum(axis=1, keepdims=True), 1) - 0.5) * finite
 
 

@@ -10,7 +10,7 @@ from stream_drift.columns import NO_HASH
 from stream_drift.judge.learning.signals import arcsine
 from stream_drift.sketches.categories import Categories, bucket_of, is_common
 from stream_drift.sketches.compare import split_heavy_cells
-from stream_drift.sketches.grid import Grid, cells_of
+from stream_drift.sketches.grid import Grid
 
 LEVELS = np.array([0.003, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99, 0.997, 0.997])
 MARKS = len(LEVELS)
@@ -55,9 +55,7 @@ class Cuts(Struct, eq=False, tag=True):
         """Fill in the feature's line of counts."""
         if grid.shift:
             grid = split_heavy_cells(grid, sample)
-        reached = np.zeros(len(grid.cells) + 1)
-        np.cumsum(grid.counts, out=reached[1:])
-        counts[:MARKS] = reached[grid.cells.searchsorted(cells_of(self.points, 0), "right")]
+        counts[:MARKS] = grid.count_up_to(self.points)
         counts[MARKS:RULED] = counts[LOW_MARK + 1 : HIGH_MARK + 1] - counts[LOW_MARK:HIGH_MARK]
         counts[REPEATED] = grid.counts.max() - 1
 

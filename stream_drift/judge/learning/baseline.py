@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from stream_drift.arrays import Array
+from stream_drift.arrays import Array, run_lengths
 from stream_drift.judge.learning.rules import Rules
 from stream_drift.judge.learning.signals import Columns, Traits
 
@@ -141,14 +141,15 @@ def _tamed(values: Array, weights: Array, visits: Array, least_spread: Array, fa
     """Pulls the few oddest periods in towards their weekday's median, and turns NaN into 0."""
     ordered = np.sort(values, axis=0)
     middle = np.stack([np.maximum(visits - 1, 0) // 2, visits // 2])
-    medians = np.nan_to_num(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))
+    low, high = ordered.take(middle * visits.size + np.arange(visits.size).reshape(visits.shape))
+    medians = np.where(visits > 0, (low + high) / 2, 0)
     deviations = np.where(weights > 0, values - medians, 0)
     sizes = (np.abs(deviations) * np.sqrt(weights)).reshape(-1, values.shape[2])
     odd = np.ceil(_ODD_SHARE * visits.sum(axis=0)).astype(int)
     usual = _largest_but(sizes, odd)
     lumps = _largest_but(np.maximum.reduceat(sizes, families, axis=1), np.maximum.reduceat(odd, families))
     reach = np.maximum(1.5 * usual, 3 * least_spread) / np.sqrt(np.maximum(weights, 1e-6))
-    return medians + np.clip(deviations, -reach, reach), np.repeat(lumps, np.diff(families, append=len(odd)))
+    return medians + deviations.clip(-reach, reach), lumps.repeat(run_lengths(families, len(odd)))
 
 
 def _largest_but(sizes: Array, skipped: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec import Struct, structs
 
-from stream_drift.arrays import Array
+from stream_drift.arrays import Array, run_lengths
 
 
 class Signal(NamedTuple):
@@ -66,19 +66,21 @@ class Traits:
     def __init__(self, signals: list[Signal]) -> None:
         self.floor = np.array([signal.floor for signal in signals], float)
         self.share = np.array([signal.share for signal in signals], bool)
+        self._has_shares = bool(self.share.any())
         self.side = np.array([signal.side for signal in signals], float)
         self.least = np.array([signal.least for signal in signals], float)
         families = [signal.family or signal.name for signal in signals]
         starts = [i for i, family in enumerate(families) if not i or family != families[i - 1]]
         self.families = np.array(starts, int)  # where each run of one family begins
-        self._family_sizes = np.diff(self.families, append=len(signals))
-        self._group = np.unique([signal.group for signal in signals], return_inverse=True)[1]
+        self._family_sizes = run_lengths(self.families, len(signals))
+        groups: dict[str, int] = {}
+        self._group = np.array([groups.setdefault(signal.group, len(groups)) for signal in signals], int)
 
     def stabilised(self, values: Array) -> Array:
-        return np.where(self.share, arcsine(values), values)
+        return np.where(self.share, arcsine(values), values) if self._has_shares else values.copy()
 
     def plain(self, stabilised: Array) -> Array:
-        return np.where(self.share, share_of(stabilised), stabilised)
+        return np.where(self.share, share_of(stabilised), stabilised) if self._has_shares else stabilised.copy()
 
     def matter(self, expected: Array, gaps: Array) -> Array:
         return np.asarray(np.abs(self.plain(expected + gaps) - self.plain(expected)) >= self.least)
@@ -103,10 +105,16 @@ class Columns(Struct, eq=False):
     """Arrays whose last axis runs over the signals."""
 
     def take(self, source: Self, columns: Array, source_columns: Array | None = None) -> None:
-        """Overwrite some columns with another's."""
+        """Overwrite the columns that a mask chooses with another's: the same ones, or those at `source_columns`."""
+        if not columns.any():
+            return
         for mine, theirs in zip(structs.astuple(self), structs.astuple(source), strict=True):
-            if isinstance(mine, np.ndarray):
-                mine[..., columns] = theirs[..., columns if source_columns is None else source_columns]
+            if not isinstance(mine, np.ndarray):
+                continue
+            if source_columns is None:
+                np.copyto(mine, theirs, "unsafe", columns)
+            else:
+                mine[..., columns] = theirs.take(source_columns, -1)
 
 
 class Pool(Columns):

@@ -36,6 +36,8 @@ class Steps(Columns):
         steps = cls(np.zeros(size, int), np.zeros(size), np.zeros(size), np.ones(size), np.zeros(size, bool))
         periods = latest - np.arange(len(values))
         seen, least = ~np.isnan(values), np.maximum(history.noise, traits.floor**2)
+        if not (np.abs(values - values[0]) > 0.99 * _SUSPECT_SPREADS * np.sqrt(least[0])).any():
+            return steps  # the latest period is near every other, and so near any mean of them
         kinds = np.array([min(rules.days_like(rules.periods.start(period))) for period in periods.tolist()])
         same_kind, same_place = kinds[:, None] == kinds, (periods[:, None] - periods) % rules.cycle == 0
         for length in range(1, int(np.flatnonzero(seen.any(axis=1)).max(initial=0)) + 1 - _FEWEST_BEFORE):
