@@ -12,6 +12,9 @@ from xxhash import xxh3_64_intdigest
 
 Array = np.ndarray[Any, Any]
 
+# As arrays, since NumPy would convert a scalar at every use.
+_HALF, _NEARLY_HALF, _GOLDEN = (np.array(number, np.uint64) for number in (32, 29, 0x9E3779B97F4A7C15))
+
 
 def as_array(numbers: Sequence[int]) -> Array:
     return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else np.array(numbers, int)
@@ -51,8 +54,8 @@ def combine_hashes(first: Array, *others: Array) -> Array:
 
 
 def _scramble(bits: Array) -> Array:
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return bits ^ (bits >> np.uint64(29))
+    bits = (bits ^ (bits >> _HALF)) * _GOLDEN
+    return bits ^ (bits >> _NEARLY_HALF)
 
 
 def run_starts(ordered: Array) -> Array:
@@ -71,7 +74,12 @@ def run_lengths(starts: Array, total: int) -> Array:
 
 
 def sum_by_key(keys: Array, counts: Array) -> tuple[Array, Array]:
-    """The distinct keys in order, and the total count of each."""
+    """The distinct keys in order, and the total count of each. No count may be 0."""
+    if counts.dtype.kind == "i" and counts.sum() < 2 * len(keys):  # few repeats: a plain sort beats an argsort
+        keys = keys.repeat(counts)
+        keys.sort()
+        starts = run_starts(keys)
+        return keys.take(starts), run_lengths(starts, len(keys))
     order = keys.argsort(kind="stable")  # callers join sorted runs, which a stable sort merges quickly
     keys = keys.take(order)
     starts = run_starts(keys)

@@ -21,7 +21,8 @@ from stream_drift.summarise.origin import Origin, Run
 from stream_drift.summarise.progress import Progress
 from stream_drift.timeline import NEVER
 
-_FLUSH_BYTES, _BLOCK_BYTES = 80 * 2**20, 2**20
+_HELD_BYTES, _BLOCK_BYTES = 80 * 2**20, 2**20
+_FLUSH_BYTES = 24 * 2**20  # what the judge can take in without writing to disk
 _ORIGIN_BYTES = 24  # for each record
 
 Place = tuple[str, int]  # topic and partition
@@ -65,7 +66,7 @@ class _Reader:
         self.decoder = SharedDecoder(feeds[0].source, [Want(f.selector.fields, f.selector.where) for f in feeds])
         self.runs: list[Run] = []
         self.size = 0  # in bytes, of all that it and its feeds hold
-        self._records = self._reduced = 0
+        self.reduced = self._records = 0
 
     def note(self, run: Run, now: int) -> None:
         """Follows each batch that the decoder took. Few rows for each monitor are left as they are: no smaller."""
@@ -74,8 +75,8 @@ class _Reader:
         raw = self.decoder.size + _ORIGIN_BYTES * self._records
         if raw > RAW_BYTES * len(self.feeds):
             self.reduce(now)
-            raw, self._reduced = 0, sum(feed.reduced_bytes for feed in self.feeds)
-        self.size = raw + self._reduced
+            raw, self.reduced = 0, sum(feed.reduced_bytes for feed in self.feeds)
+        self.size = raw + self.reduced
 
     def reduce(self, now: int) -> None:
         if self.runs:
@@ -83,11 +84,11 @@ class _Reader:
             for feed, table in zip(self.feeds, tables, strict=True):
                 feed.add(table, origin)
                 feed.reduce(now)
-        self.runs, self.size, self._records, self._reduced = [], 0, 0, 0
+        self.runs, self.size, self._records, self.reduced = [], 0, 0, 0
 
     def discard(self) -> None:
         self.decoder.take()
-        self.runs, self.size, self._records, self._reduced = [], 0, 0, 0
+        self.runs, self.size, self._records, self.reduced = [], 0, 0, 0
         for feed in self.feeds:
             feed.discard()
 
@@ -110,11 +111,11 @@ class Summariser:
         self.offsets: dict[Place, int] = {}
         self._flushed: dict[Place, Bookmark] = {}
         self._pulses: dict[tuple[Feed, int], _Pulse] = {}
-        self._size = 0
+        self._size = self._reduced = 0
 
     @property
     def full(self) -> bool:
-        return self._size > _FLUSH_BYTES
+        return self._size > _HELD_BYTES or self._reduced > _FLUSH_BYTES
 
     def assign(self, place: Place, bookmark: Bookmark, now: int) -> None:
         """Start reading a partition, or go back to its bookmark after `discard`."""
@@ -136,7 +137,7 @@ class Summariser:
         for readers in self._readers.values():
             for reader in readers:
                 reader.discard()
-        self._size = 0
+        self._size = self._reduced = 0
 
     def skip(self, place: Place, offset: int, reason: str) -> None:
         """Go on from another offset. Flush first: the windows around the gap become partial."""
@@ -156,9 +157,10 @@ class Summariser:
                 raise ClusterError(str(outage)) if position else outage from None
         run = Run.of(place[1], messages, now, max(reader.decoder.latest_time() for reader in readers))
         for reader in readers:
-            self._size -= reader.size
+            size, reduced = reader.size, reader.reduced
             reader.note(run, now)
-            self._size += reader.size
+            self._size += reader.size - size
+            self._reduced += reader.reduced - reduced
         self.offsets[place] = run.offsets[-1] + 1
 
     def _all_feeds(self) -> Iterable[Feed]:
@@ -207,7 +209,7 @@ class Summariser:
             progress = {_key(feed): _copy(feed.progress[place[1]]) for feed in self.feeds[place[0]]}
             flush.bookmarks[place] = Bookmark(self.offsets[place], self._flushed[place].first_partitions, progress)
         self._flushed |= flush.bookmarks
-        self._size = 0
+        self._size = self._reduced = 0
         return flush
 
     def _report(self, feed: Feed, partition: int, count: int, active: bool, caught_up: int, now: int) -> Report | None:

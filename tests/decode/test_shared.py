@@ -53,6 +53,18 @@ def test_each_monitor_gets_the_rows_that_it_would_alone(settings, wrap, monkeypa
         assert 0 < len(tables[3].record) < 100
 
 
+@pytest.mark.parametrize("everything", [[], [Want([MODEL, number("m1_0")], {})]])
+def test_many_monitors_with_the_same_fields_each_get_their_own_rows(everything):
+    rng, fields = random.Random(2), [MODEL, number("m1_0")]
+    records = [message(record(rng, lambda content: content)) for _ in range(400)]
+    wants = [Want(fields, {MODEL: set(names)}) for names in ("0", "1", "1", "21", "3", "45", "x")] + everything
+    decoder, whole = SharedDecoder(Source(topic="topic"), wants), decode(records, fields)
+    decoder.feed(records)
+    for (_, where), table in zip(wants, decoder.take(), strict=True):
+        assert rows(table, fields) == [row for row in rows(whole, fields) if not where or row[1] in where[MODEL]]
+        assert (table.entries, table.rejected) == (400, whole.rejected)
+
+
 def test_monitors_with_the_same_fields_share_one_table():
     decoder = SharedDecoder(Source(topic="topic"), [Want([MODEL, number("x")], {MODEL: {name}}) for name in "ab"])
     decoder.feed([message({"model": "a", "x": 1})])

@@ -21,10 +21,8 @@ def test_a_search_finds_every_row_once_in_few_runs(tmp_path, monkeypatch, memory
         keys = np.sort(random.integers(0, 10_000, 100))
         stored.add(window, Frame({KEY: keys, "window": np.full(100, window)}))
         added += [(key, window) for key in keys.tolist()]
-        found = stored.between(4_000, 5_000, since=0)
-        assert sorted(zip(found[KEY], found["window"], strict=True)) == sorted(
-            r for r in added if 4_000 <= r[0] < 5_000
-        )
+        found, wanted = stored.between(4_000, 5_000, since=0), [row for row in added if 4_000 <= row[0] < 5_000]
+        assert sorted(zip(found[KEY], found["window"], strict=True)) == sorted(wanted)
     assert [len(run) for run in stored.newest_first()] == [800] + [2_400] * 8
 
 

@@ -40,7 +40,7 @@ class Rows(Struct, eq=False):
         if len(numeric):
             ordered = np.sort(sample.numbers, axis=1)
             variety = (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1).max()
-            if variety >= FEWEST_ROWS // 2:
+            if FEWEST_ROWS // 2 <= variety < len(sample) - 1:  # if one feature never repeats, no row does
                 rows = np.sort(np.unique(sample.content_hashes(), return_index=True)[1])
         return cls(numeric, sample.categorical, sample.numbers[:, rows[:most]], sample.categories[:, rows[:most]])
 
