@@ -44,10 +44,8 @@ class Backtest:
     def events(self, *, keep_learned: bool = False) -> Iterator[AnyEvent]:
         with closing(Scratch()) as scratch:
             store = Store(scratch)
-            judge = Judge(self._config, self.monitor, store)
             labelled = self._inputs.get("outcomes") is not None
-            if not labelled:
-                judge.join = None  # labels that were not given have not stopped
+            judge = Judge(self._config, self.monitor, store, labelled=labelled)
             if digest := digest_of(self.monitor):
                 judge.assessor.seed(read_seed(self.monitor), digest)
             windows = {window for role in self.monitor.sources for window in self._read(judge, role)}

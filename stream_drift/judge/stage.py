@@ -37,9 +37,12 @@ class _Clock(Struct):
 
 
 class Judge:
-    """Call `receive` with what arrives, `step` until it returns False, and `save` before a commit."""
+    """Call `receive` with what arrives, `step` until it returns False, and `save` before a commit.
 
-    def __init__(self, config: Config, monitor: Monitor, store: Store) -> None:
+    It is not `labelled` if it will be given no outcomes, which then do not count as having stopped.
+    """
+
+    def __init__(self, config: Config, monitor: Monitor, store: Store, *, labelled: bool = True) -> None:
         self.monitor, self._store, self._idle = monitor, store, config.idle
         self.events: list[AnyEvent] = []
         definition = definition_print(monitor)
@@ -52,7 +55,7 @@ class Judge:
             store.clear("join/")
         self._clock = clock or _Clock(definition)
         self._open = {role: OpenWindows(monitor, role, store) for role in monitor.sources}
-        self.join = Join(monitor, store) if monitor.outcomes else None
+        self.join = Join(monitor, store) if monitor.outcomes and labelled else None
         self.assessor = Assessor(config, monitor, store)
         self._empty = Sketcher(monitor).empty_summary()
         # Longer than any weekly closure, yet a stray date cannot cost years of empty windows.

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_drift.arrays import Array, run_lengths, run_starts
+from stream_drift.arrays import Array
 from stream_drift.config.monitor import Monitor
+from stream_drift.judge.ranks import mid_ranks
 from stream_drift.summarise.values import label_values
 
 Metrics = dict[str, float | None]
@@ -59,16 +60,6 @@ def roc_auc(score: Array, positive: Array) -> float:
     return int(2 * below.sum() + ties.sum()) / (2 * pairs)
 
 
-def centred_ranks(values: Array) -> Array:
-    """Ranks around 0, with ties given their average."""
-    order = values.argsort()
-    starts = run_starts(values[order])
-    lengths = run_lengths(starts, len(values))
-    ranks = np.empty(len(values))
-    ranks[order] = (starts + (lengths - len(values)) / 2).repeat(lengths)
-    return ranks
-
-
 def _totals(pairs: Pairs) -> dict[str, float]:
     predicted, observed, rows = pairs.prediction.sum(), pairs.label.sum(), len(pairs.label)
     return {
@@ -91,7 +82,7 @@ def _binary(pairs: Pairs) -> dict[str, float]:
 
 def _regression(pairs: Pairs) -> dict[str, float]:
     error = np.abs(pairs.label - pairs.prediction)
-    predicted, observed = centred_ranks(pairs.prediction), centred_ranks(pairs.label)
+    predicted, observed = mid_ranks(np.array([pairs.prediction, pairs.label])) - len(error) / 2
     return {
         "mae": error.sum() / len(error),
         "rmse": math.sqrt(_dot(error, error) / len(error)),

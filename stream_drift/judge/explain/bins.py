@@ -20,7 +20,7 @@ _up_to, _only = np.tri(BINS, dtype=bool), np.eye(BINS, dtype=bool)
 _above = ~_up_to & ~_only[MISSING]
 # One line for each condition, true in the bins that meet it. Condition `UP_TO + b` is met up to bin b, and so on.
 CONDITIONS = np.vstack([_up_to, _above, _only, ~_only])
-UP_TO, ABOVE, ONLY, ALL_BUT = range(0, 4 * BINS, BINS)
+UP_TO, ABOVE, ONLY = range(0, 3 * BINS, BINS)
 ALWAYS = UP_TO + MISSING
 _MEMBERSHIP = CONDITIONS.T.astype(np.float64)
 

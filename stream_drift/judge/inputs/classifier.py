@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from stream_drift.arrays import Array, run_lengths, run_starts
 from stream_drift.config.monitor import Monitor
-from stream_drift.judge.inputs.joint import centred_ranks
+from stream_drift.judge.ranks import centred_ranks
 from stream_drift.sketches.rows import RowSample, hash_rows
 
 FEWEST_ROWS = 100
@@ -86,7 +86,7 @@ def separate(reference: Rows, current: Rows, muted: Collection[str]) -> Separati
     fold = _folds(numbers, categories)
     aucs, gains = [], np.zeros(len(numeric) + len(categorical))
     for train in (fold, ~fold):
-        if len(np.unique(is_current[train])) < 2:
+        if not (train[:size].any() and train[size:].any()):
             return None
         offered, parents = _offer(columns, is_current, train)
         scores, importances = _fit_and_score(offered, is_current, train)

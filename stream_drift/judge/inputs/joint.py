@@ -7,12 +7,13 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
-from stream_drift.arrays import Array, run_lengths
+from stream_drift.arrays import Array
 from stream_drift.columns import class_codes
 from stream_drift.config.monitor import PREDICTION, Monitor
 from stream_drift.judge.evidence import PredictionRows
 from stream_drift.judge.inputs.rulers import Cuts, Ruler
 from stream_drift.judge.learning import Signal
+from stream_drift.judge.ranks import centred_ranks
 from stream_drift.limits import COMMON_ROWS, COMMON_SHARE
 from stream_drift.sketches.categories import Categories, is_common
 from stream_drift.sketches.rows import RowSample
@@ -24,23 +25,6 @@ SEGMENT_MARKS = [4, 8, 12]  # of a numeric prediction: its 10th, 50th and 90th p
 
 _CORRELATED_ROWS, _FEWEST_ROWS = 1_024, 10
 _CORRELATION_FLOOR, _SEGMENT_FLOOR, _LEAST_SHARE, _LEAST_CORRELATION = 0.05, 0.05, 0.06, 0.2
-
-
-def centred_ranks(lines: Array) -> Array:
-    """Each line's mid-ranks, from -1/2 to 1/2, and 0 where the value is not finite."""
-    finite = np.isfinite(lines)
-    lines = np.where(finite, lines, np.inf)
-    size = lines.shape[1]
-    order = (lines.argsort(axis=1) + size * np.arange(len(lines))[:, None]).ravel()
-    ordered = lines.take(order)
-    fresh = np.ones(len(ordered), bool)
-    fresh[1:] = ordered[1:] != ordered[:-1]
-    fresh[::size] = True
-    starts = fresh.nonzero()[0]
-    ties = run_lengths(starts, len(ordered))
-    ranks = np.empty(len(ordered))
-    ranks[order] = (starts - starts // size * size + ties / 2).repeat(ties)
-    return (ranks.reshape(lines.shape) / np.maximum(finite.sum(axis=1, keepdims=True), 1) - 0.5) * finite
 
 
 class Correlations:
