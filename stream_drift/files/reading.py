@@ -74,9 +74,11 @@ def explaining_failures(data: Any) -> Iterator[None]:
     """Turns the failures of the file system and of Arrow into InputError."""
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
         name = data if isinstance(data, str | os.PathLike) else "the table"
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"Cannot read {name}: {os.strerror(error.errno)}. Check the path.") from None
-        problem = str(error).partition("\n")[0].rstrip(".")[:200]
+        # Arrow does not check Parquet's text as it reads it.
+        cause = "some of its text is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
+        problem = cause.partition("\n")[0].rstrip(".")[:200]
         raise InputError(f"Cannot read {name}: {problem}. If it is damaged or cut short, export it again.") from None

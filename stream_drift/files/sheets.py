@@ -62,7 +62,7 @@ class Parquet(Sheet):
         self.schemas, self.rows = [], 0
         for part in self.parts:
             with pq.ParquetFile(part) as file:
-                self.rows += file.metadata.num_rows
+                self.rows += sum(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
                 keys = [pa.field(key, pa.string()) for key in self._keys(part) if key not in file.schema_arrow.names]
                 if (schema := pa.schema([*file.schema_arrow, *keys])) not in self.schemas:
                     self.schemas.append(schema)
@@ -79,7 +79,10 @@ class Parquet(Sheet):
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         done = 0
         for part in self.parts:
-            with pq.ParquetFile(part, buffer_size=2**16, pre_buffer=False) as file, ThreadPoolExecutor(1) as reader:
+            with (
+                pq.ParquetFile(part, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True) as file,
+                ThreadPoolExecutor(1) as reader,
+            ):
                 held = [column for column in file.schema_arrow if column.name in names]
                 stored = [column.name for column in held]
                 batches = file.iter_batches(_batch_rows(held), columns=stored, use_threads=False)

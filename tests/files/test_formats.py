@@ -269,6 +269,30 @@ def test_an_unreadable_file_says_why(name, content, message, tmp_path):
         read(tmp_path / name, [Field("x", "text")])
 
 
+@pytest.mark.parametrize(
+    ("checksums", "intact", "damaged", "message"),
+    [
+        (False, b"Paris", b"Par\xffs", "text is not UTF-8"),
+        (False, b"city", b"c\xffty", "text is not UTF-8"),
+        (True, b"Paris", b"Parks", "checksum"),
+    ],
+)
+def test_a_damaged_parquet_file_says_so(checksums, intact, damaged, message, tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"city": ["Paris"]}), path, compression="none", write_page_checksum=checksums)
+    path.write_bytes(path.read_bytes().replace(intact, damaged))
+    with pytest.raises(InputError, match=f"{message}.* damaged or cut short"):
+        read(path, [Field("city", "text")])
+
+
+def test_a_parquet_footer_that_counts_no_rows_hides_none(tmp_path):
+    path = parquet(tmp_path / "a.parquet", [{"x": 1}] * 7)
+    # In Thrift's compact form: the file's 7 rows, and then the start of its list of one row group.
+    path.write_bytes(path.read_bytes().replace(b"\x16\x0e\x19\x1c", b"\x16\x00\x19\x1c"))
+    assert pq.read_metadata(path).num_rows == 0
+    assert read(path, [Field("x", "number")]).columns == {"x": [1] * 7}
+
+
 @pytest.mark.parametrize("suffix", ["csv", "ndjson", "parquet"])
 def test_a_large_file_streams_without_pandas(suffix, tmp_path):
     count, path = 200_000, tmp_path / f"a.{suffix}"
