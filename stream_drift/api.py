@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any
 
 from stream_drift.backtesting import Backtest, chosen_monitors
-from stream_drift.config import Config, Role, load_config, parse_config
+from stream_drift.config import Config, Role, config_from
 from stream_drift.events import AlertEvent, AnyEvent, CohortScore, CohortScored, WindowScore, WindowScored
 
 
@@ -48,12 +48,7 @@ def backtest(
     monitor: str | None = None,
 ) -> BacktestResult:
     """Run monitors over pandas, Polars or Arrow tables, or over files. `config` is a path or a mapping."""
-    if not isinstance(config, Config):
-        config = (
-            parse_config(config)
-            if isinstance(config, Mapping)
-            else load_config(fspath(config), unused=("kafka", "routes"))
-        )
+    config = config_from(config, unused=("kafka", "routes"))
     inputs: dict[Role, Any] = {"predictions": predictions, "outcomes": outcomes, "features": features}
     result = BacktestResult()
     for chosen in chosen_monitors(config, monitor, inputs):

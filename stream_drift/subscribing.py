@@ -6,12 +6,12 @@ import logging
 import uuid
 from collections.abc import Generator, Mapping
 from contextlib import closing
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 
-from stream_drift.config import Config, load_config, parse_config
+from stream_drift.config import Config, config_from
 from stream_drift.errors import ClusterError
 from stream_drift.events import AlertEvent
 from stream_drift.kafka.clients import TIMEOUT, connect, failure
@@ -37,8 +37,7 @@ def subscribe(
     With a consumer `group`, an event counts as handled once the next is asked for, and a later call resumes there.
     Without `follow`, the events end when there are no more for now.
     """
-    if not isinstance(config, Config):
-        config = parse_config(config) if isinstance(config, Mapping) else load_config(fspath(config), unused=["routes"])
+    config = config_from(config, unused=("routes",))
     admin, topic = connect(config), config.topics.alerts
     places = [(topic, partition) for partition in range(partition_count(admin, topic))]
     if not places:

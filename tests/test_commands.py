@@ -91,6 +91,11 @@ def test_a_reference_file_shows_skew_from_the_first_window(tmp_path, columns):
     assert [event.data.findings[0].feature for event in result.alerts] == ["amount"]
 
 
+def test_a_backtest_of_a_mapping_needs_no_secrets():
+    settings = {"monitors": [monitor()], "kafka": {"sasl.password": "${NOT_EXPORTED}"}}
+    assert len(stream_drift.backtest(settings, pa.Table.from_pylist(PREDICTIONS)).windows) == 9
+
+
 def test_a_backtest_without_its_outcomes_does_not_miss_them(tmp_path):
     result = backtested(tmp_path, config(), traffic(12)[0])
     assert (len(result.windows), result.cohorts, result.alerts) == (12, [], [])

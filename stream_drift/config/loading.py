@@ -16,7 +16,7 @@ from stream_drift.config.shorthand import spelled_out
 from stream_drift.errors import ConfigError
 from stream_drift.timeline import Duration
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 _MERGE_KEY = "tag:yaml.org,2002:merge"
 
 
@@ -40,6 +40,15 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+def config_from(given: Config | Mapping[str, Any] | str | os.PathLike[str], *, unused: Collection[str]) -> Config:
+    """Whichever form a caller of the Python API gives."""
+    if isinstance(given, Config):
+        return given
+    if isinstance(given, Mapping):
+        return parse_config(given, unused=unused)
+    return load_config(os.fspath(given), unused=unused)
+
+
 def load_config(path: str | Path, *, unused: Collection[str] = ()) -> Config:
     """Read a config file. The `unused` sections are skipped, so a command needs only its own secrets."""
     path = Path(path)
@@ -53,21 +62,19 @@ def load_config(path: str | Path, *, unused: Collection[str] = ()) -> Config:
         raise ConfigError(f"{path}{line}: {problem}. Correct the YAML there.") from None
     except (yaml.YAMLError, RecursionError):
         raise ConfigError(f"{path} is not YAML text. Save it as UTF-8.") from None
-    if isinstance(document, dict):
-        document = {key: value for key, value in document.items() if key not in unused}
-    config = parse_config(document, str(path))
+    config = parse_config(document, str(path), unused=unused)
     for monitor in config.monitors:
         if monitor.reference.file:
             monitor.reference.file = str(path.parent / Path(monitor.reference.file).expanduser())
     return config
 
 
-def parse_config(document: Mapping[str, Any], origin: str = "config") -> Config:
+def parse_config(document: Mapping[str, Any], origin: str = "config", *, unused: Collection[str] = ()) -> Config:
     """Check a config that is already a mapping."""
     if not isinstance(document, Mapping):
         raise ConfigError(f"{origin} holds no settings. It needs `monitors:`; `stream-drift init` writes an example.")
     try:
-        settings = _expand(document, origin)
+        settings = _expand({key: value for key, value in document.items() if key not in unused}, origin)
         if isinstance(settings.get("monitors"), list):
             settings["monitors"] = list(map(spelled_out, settings["monitors"]))
         return msgspec.convert(settings, Config, strict=False, dec_hook=_parse_duration)
@@ -93,7 +100,7 @@ def _expand(node: Any, origin: str) -> Any:
         return {key: _expand(value, origin) for key, value in node.items()}
     if isinstance(node, list):
         return [_expand(value, origin) for value in node]
-    return _VARIABLE.sub(variable, node) if isinstance(node, str) else node
+    return VARIABLE.sub(variable, node) if isinstance(node, str) else node
 
 
 def _remedy(problem: str) -> str:
