@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from stream_drift.config.loading import VARIABLE
 from stream_drift.errors import ConfigError
 
 _SECRET = re.compile(r"password|secret|passphrase|token$|user\.info|key\.pem|jaas|oauthbearer\.(config|extensions)")
-_VARIABLE = re.compile(r"\$\{\w+\}")
+# A pasted key may hold a bare / or #, where urlsplit would end the host and so leave the key in the URL.
+_URL = re.compile(r"(?P<scheme>https?://|(?=\$\{))(?:(?P<user>[^:]*)(?::(?P<password>.*))?@)?(?P<rest>[^@]+)")
 
 
 def read_settings(pairs: Sequence[str], file: Path | None) -> dict[str, str]:
@@ -29,21 +31,21 @@ def read_settings(pairs: Sequence[str], file: Path | None) -> dict[str, str]:
 
 def registry_settings(url: str) -> dict[str, str]:
     """A login in the URL becomes a setting of its own."""
-    try:
-        parts = [urlsplit(each.strip()) for each in url.split(",")]
-    except ValueError:
-        raise ConfigError("--schema-registry needs a URL such as https://registry.example:8081.") from None
-    settings = {"url": ",".join(part._replace(netloc=part.netloc.rpartition("@")[2]).geturl() for part in parts)}
-    if parts[0].username:
-        settings["basic.auth.user.info"] = f"{unquote(parts[0].username)}:{unquote(parts[0].password or '')}"
-    return settings
+    addresses, logins = [], []
+    for each in re.split(r",\s*(?=https?://)", url.strip()):
+        if not (parts := _URL.fullmatch(each)):
+            raise ConfigError("--schema-registry needs a URL such as https://registry.example:8081.")
+        addresses.append(parts["scheme"] + parts["rest"])
+        if parts["user"] is not None:
+            logins.append(f"{unquote(parts['user'])}:{unquote(parts['password'] or '')}")
+    return {"url": ",".join(addresses)} | ({"basic.auth.user.info": logins[0]} if logins else {})
 
 
 def without_secrets(settings: Mapping[str, str], prefix: str) -> tuple[dict[str, str], list[str]]:
     """The settings to write, and the variables in them that the user has yet to export."""
     written, to_export = dict(settings), []
     for name, value in settings.items():
-        if _SECRET.search(name) and not _VARIABLE.fullmatch(value):
+        if _SECRET.search(name) and not VARIABLE.fullmatch(value):
             variable = re.sub(r"\W", "_", f"{prefix}_{name}").upper()
             written[name] = f"${{{variable}}}"
             to_export += [variable] * (os.environ.get(variable) != value)
