@@ -1,28 +1,28 @@
 """Asks the cluster what `run` would meet, with requests that change nothing."""
 
+import time
 from collections.abc import Iterator
+from contextlib import closing
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import (
-    AdminClient,
-    ConfigResource,
-    NewTopic,
-)
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from stream_drift.config import Config
 from stream_drift.errors import ClusterError
-from stream_drift.kafka.clients import TIMEOUT, make_producer
+from stream_drift.kafka.clients import TIMEOUT, failure, make_consumer, make_producer
 from stream_drift.kafka.grants import granted_names, lacking
 from stream_drift.kafka.topics import Topic, judge_group, least_acls, topic_problems, wanted_topics
 from stream_drift.setup.verdicts import Verdict
 
 _GRANT = "Grant what `stream-drift check --print-acls` lists."
-_REFUSED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _REPLICA_SETTINGS = ("transaction.state.log.replication.factor", "offsets.topic.replication.factor")
 
 
 def check_cluster(config: Config, admin: AdminClient) -> Iterator[Verdict]:
-    brokers = list(admin.list_topics(config.topics.alerts, timeout=TIMEOUT).brokers)
+    try:
+        brokers = list(admin.list_topics(config.topics.alerts, timeout=TIMEOUT).brokers)
+    except KafkaException as error:
+        raise failure(error.args[0], "listing the brokers") from None
     yield Verdict("ok", f"Kafka answers at {config.kafka['bootstrap.servers']}, with {len(brokers)} broker(s).")
     make_producer(config, f"{config.name}-check")  # tests the settings; no transaction begins
     broker_settings = _broker_settings(admin, brokers[0])
@@ -37,11 +37,15 @@ def check_cluster(config: Config, admin: AdminClient) -> Iterator[Verdict]:
         for acl in acls
         if acl.resource == "topic" and (denied := lacking(acl.operations, granted.get(acl.name)))
     ]
-    refusals += _group_refusals(admin, [config.name, judge_group(config)])
-    yield from refusals or [Verdict("ok", "This client may use its groups, and those of its topics that exist.")]
+    refusals += [
+        Verdict("fail", f"This client may not join group {group}.", _GRANT)
+        for group in (config.name, judge_group(config))
+        if _is_refused(config, group)
+    ]
+    yield from refusals or [Verdict("ok", "This client may see its groups, and use those of its topics that exist.")]
     if broker_settings.get("authorizer.class.name", "unknown"):
-        untested = f"Write on transactional ids that start with {config.name}- cannot be tested without writing."
-        yield Verdict("note", untested, "`run` says at once if it is refused.")
+        untested = f"Read on its groups, and Write on transactional ids that start with {config.name}-, were not tried."
+        yield Verdict("note", untested, "`run` says at once if either is refused.")
     yield from _settings(admin, [topic for topic in own if topic.name in granted and granted[topic.name] != set()])
 
 
@@ -56,12 +60,12 @@ def _topic_grants(admin: AdminClient, topics: list[str]) -> tuple[dict[str, set[
         try:
             granted[name] = granted_names(future.result().authorized_operations)
         except KafkaException as error:
-            if error.args[0].code() in _REFUSED:
+            if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 granted[name] = set()
             elif error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 missing.add(name)
             else:
-                raise ClusterError(f"Kafka failed at describing topic {name}: {error.args[0].str()}.") from None
+                raise failure(error.args[0], f"describing topic {name}") from None
     return granted, missing
 
 
@@ -92,15 +96,20 @@ def _settings(admin: AdminClient, topics: list[Topic]) -> Iterator[Verdict]:
         yield Verdict("ok", f"The settings of {', '.join(topic.name for topic in topics)} are safe.")
 
 
-def _group_refusals(admin: AdminClient, groups: list[str]) -> Iterator[Verdict]:
-    futures = admin.describe_consumer_groups(groups, include_authorized_operations=True, request_timeout=TIMEOUT)
-    for group, future in futures.items():
-        try:
-            granted = granted_names(future.result().authorized_operations)
-        except KafkaException as error:
-            granted = set() if error.args[0].code() in _REFUSED else None
-        if lacking(("Read",), granted):
-            yield Verdict("fail", f"This client may not join group {group}.", _GRANT)
+def _is_refused(config: Config, group: str) -> bool:
+    """A consumer asks, since librdkafka can abort the process if an admin's request about a group loses its broker."""
+    deadline = time.monotonic() + TIMEOUT
+    with closing(make_consumer(config, group)) as consumer:
+        while time.monotonic() < deadline:
+            try:
+                consumer.committed([TopicPartition(config.topics.alerts, 0)], timeout=0.5)
+                return False
+            except KafkaException as error:
+                # A refusal to name the group's coordinator comes as a message, while the call only times out.
+                errors = [error.args[0], *(message.error() for message in consumer.consume(10, 0))]
+                if any(each and each.code() == KafkaError.GROUP_AUTHORIZATION_FAILED for each in errors):
+                    return True
+    return False
 
 
 def _broker_settings(admin: AdminClient, broker: int) -> dict[str, str | None]:

@@ -21,7 +21,10 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
-from stream_drift.config import load_config
+from stream_drift.config import load_config, parse_config
+from stream_drift.errors import ClusterError
+from stream_drift.kafka.clients import connect
+from stream_drift.setup.cluster_checks import check_cluster
 from stream_drift.timeline import DAY, HOUR, SECOND
 from tests.support.registry import StandInRegistry, serialized
 from tests.support.tools import free_port, wait_for
@@ -233,6 +236,16 @@ def test_an_unreachable_broker_fails(check):
     assert result.code == 1 and "FAIL  Cannot reach Kafka" in result.text
 
 
+def test_a_broker_that_goes_away_during_the_check_is_a_failure(start_broker):
+    lone = start_broker()
+    monitors = [{"name": "m", "predictions": {"topic": "any", "prediction": "p"}}]
+    config = parse_config({"kafka": {"bootstrap.servers": lone.bootstrap}, "monitors": monitors})
+    admin = connect(config)
+    lone.kill()
+    with pytest.raises(ClusterError, match="listing the brokers"):
+        list(check_cluster(config, admin))
+
+
 def printed_calls(config, option, folder):
     """The arguments that Kafka's tools get when a shell runs what `check` prints."""
     for tool in ("kafka-acls.sh", "kafka-topics.sh"):
@@ -278,6 +291,7 @@ def test_permissions_are_judged_as_the_broker_judges_them(start_broker, check, t
     assert wrong.code == 1 and "`sasl` settings" in wrong.text and "mistaken" not in wrong.text
     refused = check({"topic": "payments"}, name="sd", kafka=kafka)
     assert refused.code == 1 and "may not Read topic payments" in refused.text and "join group sd." in refused.text
+    assert "join group sd-judge." in refused.text
 
     admin = secure.admin()
     for words in printed_calls(tmp_path / "c.yaml", "--print-acls", tmp_path):
@@ -298,4 +312,4 @@ def test_permissions_are_judged_as_the_broker_judges_them(start_broker, check, t
         secure.create_topic(values_of("--topic", words)[0], int(values_of("--partitions", words)[0]), settings)
     ready = check({"topic": "payments"}, name="sd", kafka=kafka)
     assert ready.code == 0 and "are safe" in ready.text and "0 warning(s)" in ready.text, ready.text
-    assert "transactional ids that start with sd- cannot be tested" in ready.text
+    assert "transactional ids that start with sd-, were not tried" in ready.text
