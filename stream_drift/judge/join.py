@@ -269,8 +269,9 @@ class Join:
         if not outcomes:
             return np.full(len(rows), np.nan), 0
         outcomes = outcomes.take(outcomes[TIME] < self._monitor.calendar.end(index + age))
-        outcomes.arrays[ROW] = outcomes[KEY] - base
-        in_time = outcomes.take(outcomes[TIME] - rows[TIME].take(outcomes[ROW]) <= self._outcomes.horizon)
+        outcomes.arrays[ROW] = outcomes.arrays.pop(KEY)
+        outcomes.arrays[ROW] -= base
+        in_time = outcomes.take(outcomes[TIME] <= rows[TIME].take(outcomes[ROW]) + int(self._outcomes.horizon))
         return settle(in_time, len(rows), self._outcomes.reduce), len(outcomes)
 
 

@@ -56,7 +56,7 @@ class Runs:
         rows = sum(run.rows for run in newest)
         no_room_for_more = run.generation > 0 and len(newest) > 1 and rows + run.rows > _MOST_MERGED_ROWS
         if (len(newest) == _FAN_IN or no_room_for_more) and rows <= _MOST_MERGED_ROWS:
-            whole = _together([self._store.open(part.name, Frame) for part in newest])
+            whole = _together([self._store.open(part.name) for part in newest])
             name = f"merged/{run.name}"
             self._store.put(name, whole.take(np.argsort(whole[KEY], kind="stable")), durable=False)
             for part in newest:
@@ -75,7 +75,7 @@ class Runs:
     def newest_first(self, since: int | None = None) -> Iterator[Frame]:
         for run in reversed(self._runs):
             if since is None or run.window >= since:
-                yield self._store.open(run.name, Frame)
+                yield self._store.open(run.name)
 
     def between(self, low: int, high: int, since: int) -> Frame | None:
         """The rows whose key is at least `low` and under `high`, from runs of window `since` or later."""
@@ -101,7 +101,7 @@ class Runs:
 
 
 def _together(frames: list[Frame]) -> Frame:
-    """Frames that were written before a column was configured get zeros in it."""
+    """A copy that may be changed. Frames that were written before a column was configured get zeros in it."""
     columns = {name: column for frame in frames for name, column in frame.arrays.items()}
     for name, like in columns.items():
         parts = [frame.arrays[name] if name in frame.arrays else np.zeros(len(frame), like.dtype) for frame in frames]

@@ -10,14 +10,12 @@ import tempfile
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
 
 from stream_drift.codec import Buffer, unpack
 from stream_drift.errors import StateError
+from stream_drift.frame import Frame
 
-T = TypeVar("T")
-
-_MOST_OPEN, _OPEN_BYTES = 128, 96 * 2**20  # each open map holds a file descriptor
+_MOST_OPEN, _OPEN_BYTES = 128, 64 * 2**20  # each open map holds a file descriptor
 
 
 class CacheError(StateError):
@@ -27,12 +25,12 @@ class CacheError(StateError):
 class Scratch:
     """Past a memory budget the least recently written values go to files that no later run reads."""
 
-    def __init__(self, parent: Path | None = None, memory_bytes: int = 64 * 2**20) -> None:
+    def __init__(self, parent: Path | None = None, memory_bytes: int = 48 * 2**20) -> None:
         self._folder = (parent or Path(tempfile.gettempdir())) / f"scratch-{uuid.uuid4().hex}"
         self._room, self._open_room = memory_bytes, _OPEN_BYTES
         self._held: dict[int, Buffer] = {}
         self._spilled_sizes: dict[int, int] = {}
-        self._open: dict[int, tuple[Any, int]] = {}
+        self._open: dict[int, Frame] = {}
         self._numbers = itertools.count()
 
     def add(self, value: Buffer) -> int:
@@ -66,23 +64,22 @@ class Scratch:
         except (OSError, ValueError):
             raise self._failure("a file was deleted or cut short") from None
 
-    def open(self, number: int, kind: type[T]) -> T:
-        """The value, unpacked. It stays so until `shut`, if there is room.
+    def open(self, number: int) -> Frame:
+        """A frame, which stays unpacked until `shut`, if there is room.
 
         Nothing makes way for a newcomer: searches go round the same values, so each would push out the next one due.
         """
         if number in self._open:
-            return self._open[number][0]
-        packed = self.read(number)
-        value = unpack(packed, kind, copy=False)
-        if len(self._open) < _MOST_OPEN and len(packed) <= self._open_room:
-            self._open[number] = value, len(packed)
-            self._open_room -= len(packed)
-        return value
+            return self._open[number]
+        frame = unpack(self.read(number), Frame, copy=False)
+        if len(self._open) < _MOST_OPEN and frame.nbytes <= self._open_room / 2:  # half, to leave room for small ones
+            self._open[number] = frame
+            self._open_room -= frame.nbytes
+        return frame
 
     def shut(self, number: int) -> None:
         if number in self._open:
-            self._open_room += self._open.pop(number)[1]
+            self._open_room += self._open.pop(number).nbytes
 
     def remove(self, number: int) -> None:
         self.shut(number)

@@ -145,6 +145,7 @@ class Judge:
         keep_smallest_ids(piece, self.join.room() if self.join else JOIN_ROWS_PER_WINDOW)
         summary = piece.summary or self._empty
         rows = one_row_per_id(piece.rows) if piece.rows and VALUE in piece.rows.arrays else None
+        piece.rows = None  # the largest thing in memory
         if "features" in self._open:
             features = self._merged("features", index)
             piece = Piece.merge([piece, Piece(rejected=features.rejected, late=features.late, mixed=features.mixed)])

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from stream_drift.codec import Buffer, pack, unpack, verify
 from stream_drift.errors import StateError
+from stream_drift.frame import Frame
 from stream_drift.judge.scratch import CacheError, Scratch
 
 T = TypeVar("T")
@@ -28,9 +29,9 @@ class Store:
         """The value of a key that must exist."""
         return unpack(self.packed(key), kind, copy=copy)
 
-    def open(self, key: str, kind: type[T]) -> T:
-        """Like `read`, for a value that is read again and again until `shut`. All get one object: never change it."""
-        return self._scratch.open(self._places[key], kind)
+    def open(self, key: str) -> Frame:
+        """For a frame that is read again and again until `shut`. All readers get one object: never change it."""
+        return self._scratch.open(self._places[key])
 
     def shut(self, key: str) -> None:
         self._scratch.shut(self._places[key])
