@@ -46,8 +46,18 @@ def python_values(array: pa.Array) -> list[Any]:
         array = array.cast(pa.string()).cast(pa.float64())  # 0.1, and not 0.10000000149
     elif pa.types.is_temporal(array.type) and getattr(array.type, "unit", None) == "ns":
         array = array.cast(pa.string())
-    values: list[Any] = array.to_pylist()
+    try:
+        values: list[Any] = array.to_pylist()
+    except OverflowError:
+        values = list(map(_within_the_calendar, array))
     return [dict(pairs or ()) for pairs in values] if is_map(array) else values
+
+
+def _within_the_calendar(value: pa.Scalar) -> Any:
+    """None for a time past the year 9999, which is how databases write "never"."""
+    with suppress(OverflowError):
+        return value.as_py()
+    return None
 
 
 def _numbers(array: pa.Array, _: Field | None = None) -> Array | None:

@@ -105,6 +105,7 @@ def test_a_missing_column_is_named_unless_it_is_optional(form, tmp_path):
         (["1.5", "x", ""], pa.string_view(), ["1.5", "x", None], [1.5, WRONG, None]),
         ([float("nan"), 2.0], pa.float64(), [None, "2"], [None, 2.0]),
         ([date(2026, 1, 31)], pa.date32(), ["2026-01-31"], [WRONG]),
+        ([20_484, 2**31 - 1], pa.date32(), ["2026-01-31", None], [WRONG, None]),
         ([[0.8], [0.1, 0.2]], pa.list_(pa.float64()), [None, None], [0.8, WRONG]),
         ([None], pa.null(), [None], [None]),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import UTC, datetime
 
 import polars as pl
 import pytest
@@ -179,6 +180,14 @@ def test_local_dates_get_their_format_or_a_question(init, tmp_path, capsys):
 def test_a_file_with_no_times_is_a_training_set(init, tmp_path):
     (monitor,) = init([{"x": number / 7, "label": number % 2} for number in range(99)], suffix="csv")
     assert (kinds(monitor), monitor.reference.file) == ({"x": "numeric"}, str(tmp_path / "predictions.csv"))
+
+
+def test_a_time_that_stands_for_never_is_no_obstacle(init, tmp_path):
+    never = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+    rows = pl.DataFrame(scored(lambda g: {"valid_to": never}))
+    rows = rows.with_columns(pl.col("valid_to").dt.convert_time_zone("Asia/Tokyo"))
+    rows.write_parquet(path := tmp_path / "a.parquet")
+    assert kinds(init(None, None, "--predictions", path)[0]) == {"x": "numeric"}
 
 
 def test_no_file_is_replaced_unasked(tmp_path, capsys):
