@@ -25,5 +25,6 @@ def execute(options: Namespace) -> int:
     monitor = config.monitor(options.monitor)
     feature = monitor.known(options.feature)
     send_command(config, Silence(monitor=monitor.name, feature=feature, duration=int(options.length), sent_at=now()))
-    print(f"{feature} of {monitor.name} will not page for {options.length}.")
+    effect = f"will not page for {options.length}" if options.length else "may page again"
+    print(f"{feature} of {monitor.name} {effect}.")
     return 0

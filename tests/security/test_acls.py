@@ -34,7 +34,8 @@ def test_every_command_works_with_the_printed_acls_and_topics(secured, tmp_path)
     assert "Ready to run" in command("check")
     assert json.loads(command("tail", "--json", "--no-follow"))["data"]["status"] == "firing"
     assert worker.get("/report")[0] == 200
-    command("silence", "--feature", "age", "--for", "1h")
+    assert "will not page for 1h" in command("silence", "--feature", "age", "--for", "1h")
+    assert "may page again" in command("silence", "--feature", "age", "--for", "0")
     command("reference", "accept")
     files = (write_lines(tmp_path / name, rows) for name, rows in (("p.jsonl", predictions), ("o.jsonl", outcomes)))
     command("reference", "load", "--predictions", next(files), "--outcomes", next(files))
