@@ -1,5 +1,7 @@
 """Errors that users can act on. Each message gives the place, the problem and the remedy."""
 
+from collections.abc import Iterable
+
 
 class StreamDriftError(Exception):
     """The command line prints these as one message, without a traceback."""
@@ -19,3 +21,10 @@ class StateError(StreamDriftError):
 
 class ClusterError(StreamDriftError):
     """Kafka, or a service beside it, is unreachable or refuses what is needed."""
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    """Users' names for a message, each once, and with nothing that a terminal would act on."""
+    distinct = list(dict.fromkeys(names))
+    shown = [f"`{name[:80] if name.isprintable() else ascii(name[:80])}`" for name in distinct[:most]]
+    return ", ".join(shown) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")

@@ -1,6 +1,6 @@
 """An alert as plain lines of text, the same in a terminal and in every receiver."""
 
-from stream_drift.events import Alert, Contribution, Impact
+from stream_drift.events import Alert, Contribution, Finding, Impact
 
 _KINDS = {"data": "data drift", "concept": "concept drift", "pipeline": "pipeline problem"}
 
@@ -23,6 +23,10 @@ def details(alert: Alert) -> dict[str, list[str]]:
     return {heading: lines for heading, lines in sections.items() if lines}
 
 
+def subject(part: Finding | Contribution) -> str:
+    return " in ".join(filter(None, (part.feature, part.segment)))
+
+
 def _impact(impact: Impact) -> str:
     basis = "measured on labels" if impact.basis == "labels" else "estimated without labels"
     text = f"{impact.metric} went from {impact.before:.4g} to {impact.after:.4g}, {basis}"
@@ -32,4 +36,4 @@ def _impact(impact: Impact) -> str:
 
 
 def _contribution(part: Contribution) -> str:
-    return f"{' in '.join(filter(None, (part.feature, part.segment)))} accounts for {part.share:.0%} of the change"
+    return f"{subject(part)} accounts for {part.share:.0%} of the change"

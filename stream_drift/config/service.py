@@ -12,6 +12,12 @@ from stream_drift.errors import ConfigError
 from stream_drift.timeline import MINUTE, SECOND, Duration
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    """An IPv6 host comes without its brackets. A port alone is on loopback."""
+    host, _, port = address.rpartition(":")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
 class Topics(Section):
     """The topics that the service writes."""
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stream_drift.columns import KAFKA_TIME
 from stream_drift.config.monitor import Feature, Predictions, Source
 from stream_drift.decode.metadata import ENVELOPE, HEADER, INDEX, KEY, is_metadata
-from stream_drift.errors import InputError
+from stream_drift.errors import InputError, listed
 
 _NAMES_LISTED = 40
 
@@ -85,9 +85,5 @@ def lacking(name: str, absent: Sequence[str], found: Sequence[str]) -> InputErro
         remedy = f"Did you mean `{close[0]}`?"
     else:
         remedy = "Add the column, or correct the path in the config."
-    return InputError(f"{name} lacks {_listed(absent)}. It has {_listed(found) or 'no columns'}. {remedy}")
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = [f"`{name[:80] if name.isprintable() else ascii(name[:80])}`" for name in names[:_NAMES_LISTED]]
-    return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(names) > len(shown) else "")
+    columns = listed(found, _NAMES_LISTED) or "no columns"
+    return InputError(f"{name} lacks {listed(absent, _NAMES_LISTED)}. It has {columns}. {remedy}")

@@ -30,6 +30,7 @@ from stream_drift.report.figures import (
 from stream_drift.report.record import Incident
 from stream_drift.report.series import History, Steps
 from stream_drift.timeline import to_instant
+from stream_drift.wording import subject
 
 _EVIDENCE_CAP = 3.0
 _HIGHEST_PSI = 0.5
@@ -168,7 +169,7 @@ def before_and_after(finding: Finding, colour: str) -> Chart:
     xaxis = {"tickvals": list(range(len(bins))), "ticktext": [label(name, 18) for name in bins], "fixedrange": True}
     xaxis |= {"showgrid": False, "zeroline": False, "autotickangles": [0, -45, -90], "ticklabeloverflow": "allow"}
     return Chart(
-        " in ".join(filter(None, (finding.feature, finding.segment))) or "Outcomes",
+        subject(finding) or "Outcomes",
         "Before and after, as shares of rows.",
         figure(traces, height=250, xaxis=xaxis, yaxis={"tickformat": ".1~%"}, bargap=0.25),
     )

@@ -2,6 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
+from stream_drift.config.service import host_and_port
 from stream_drift.errors import ConfigError
 
 REGISTRY = CollectorRegistry()
@@ -16,8 +17,8 @@ FAILING = Gauge("stream_drift_route_failing", "1 while the last attempt has fail
 
 
 def serve_metrics(address: str) -> None:
-    host, _, port = address.rpartition(":")
     try:
-        start_http_server(int(port), host.strip("[]") or "127.0.0.1", REGISTRY)
+        host, port = host_and_port(address)
+        start_http_server(port, host, REGISTRY)
     except (OSError, ValueError, OverflowError) as error:
         raise ConfigError(f"Cannot listen on {address}: {error}. Give --http a free HOST:PORT.") from None

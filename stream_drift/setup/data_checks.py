@@ -9,7 +9,7 @@ from stream_drift.arrays import Array, hash_texts
 from stream_drift.blocks import ID, SEGMENT, VALUE
 from stream_drift.columns import NO_HASH, WRONG_TYPE_BITS, class_codes
 from stream_drift.config import PREDICTION, Monitor, Role
-from stream_drift.errors import StreamDriftError
+from stream_drift.errors import StreamDriftError, listed
 from stream_drift.frame import Frame
 from stream_drift.setup.host_checks import size
 from stream_drift.setup.measures import Measure, about, identity_selector, match, measure
@@ -74,7 +74,7 @@ class MonitorCheck:
             inputs = [has_values[FEATURE + name] for name in self.monitor.features if FEATURE + name in has_values]
             is_blind = PREDICTION in empty or (inputs and not any(inputs))
             remedy = "Correct each path, or set `envelope` if the fields are inside one."
-            yield Verdict("fail" if is_blind else "warn", f"No sampled record has {_listed(empty)}.", remedy)
+            yield Verdict("fail" if is_blind else "warn", f"No sampled record has {listed(empty, _LISTED)}.", remedy)
 
     def _kinds(self, rows: Frame) -> Iterator[Verdict]:
         numbers = {name.removeprefix(FEATURE): column for name, column in _numbers(rows).items()}
@@ -82,7 +82,7 @@ class MonitorCheck:
         if mistyped := [name for name, share in wrong.items() if share > _TOLERATED]:
             yield Verdict(
                 "fail" if wrong.get(PREDICTION, 0) > 0.5 else "warn",
-                f"Up to {percent(max(wrong.values()))} of the values of {_listed(mistyped)} are not numbers.",
+                f"Up to {percent(max(wrong.values()))} of the values of {listed(mistyped, _LISTED)} are not numbers.",
                 "Make a feature `categorical` if it is one. A list of scores needs `classes`, or a position.",
             )
         scores = numbers.get(PREDICTION)
@@ -187,9 +187,3 @@ def _numbers(rows: Frame) -> dict[str, Array]:
 
 def _is_wrong(numbers: Array) -> Array:
     return numbers.view(np.uint64) == WRONG_TYPE_BITS
-
-
-def _listed(names: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(f"`{name if name.isprintable() else ascii(name)}`" for name in names[:_LISTED]) + more

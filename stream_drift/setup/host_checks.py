@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_drift.config import Config
+from stream_drift.config.service import host_and_port
 from stream_drift.setup.verdicts import Verdict
 
 
@@ -28,10 +29,10 @@ def check_host(config: Config, disk_bytes: float) -> Iterator[Verdict]:
     else:
         yield Verdict("ok", f"`state_dir` can be written, and has {size(free)} free.")
 
-    host, _, port = config.http.rpartition(":")
+    host, port = host_and_port(config.http)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+        socket.create_server((host, port), family=family).close()
     except (OSError, OverflowError) as error:
         remedy = "Unless a worker is running there already, change `http`."
         yield Verdict("warn", f"A new worker could not listen on {config.http}: {error}.", remedy)

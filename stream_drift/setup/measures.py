@@ -16,7 +16,7 @@ from stream_drift.setup.sample import SEARCH_SECONDS, Sample, searching
 from stream_drift.summarise.origin import CLOCK_TOLERANCE
 from stream_drift.summarise.progress import Progress
 from stream_drift.summarise.rows import Selector
-from stream_drift.timeline import FOREVER, NEVER
+from stream_drift.timeline import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 
 _IDS_SOUGHT = 2_000
 
@@ -28,7 +28,6 @@ class Measure:
     records: int
     rows: Frame
     rejected: Counter[str]
-    filtered: int
     delays: Array
     rows_per_ms: float | None
 
@@ -49,19 +48,18 @@ class Match(NamedTuple):
 def measure(sample: Sample, selector: Selector) -> Measure:
     ends, now = sample.ends(selector.source, selector.fields), time.time_ns() // 1_000_000
     rejected: Counter[str] = Counter()
-    frames, filtered = [], 0
+    frames = []
     for table in ends.newest or [ends.oldest]:
         selection = selector.select(table, np.full(table.records, now + CLOCK_TOLERANCE))
         rejected.update({reason: len(records) for reason, records in selection.rejected})
         frames.append(selection.rows)
-        filtered += selection.filtered
     marks = [np.maximum(Progress().advance(rows[TIME], now), rows[TIME]) for rows in frames if len(rows)]
     rows, records = Frame.concat(frames), sum(table.records for table in ends.newest)
     times = np.sort(np.concatenate([selector.select(ends.oldest).rows[TIME], rows[TIME]]))
     stray = len(times) // 200  # a few wrong clocks must not stretch the span
     span = int(times[-1 - stray] - times[stray]) if len(rows) else 0
     rate = len(rows) / records * (ends.records - 2 * stray) / span if span else None
-    return Measure(records, rows, rejected, filtered, np.concatenate([rows[TIME][:0], *marks]) - rows[TIME], rate)
+    return Measure(records, rows, rejected, np.concatenate([rows[TIME][:0], *marks]) - rows[TIME], rate)
 
 
 def identity_selector(monitor: Monitor, role: Role) -> Selector:
@@ -95,7 +93,7 @@ def _note_times(table: Table, selector: Selector, ids: Array, found_at: Array) -
 
 def about(milliseconds: float) -> str:
     """A length of time for a person to read."""
-    for unit, size in (("days", 86_400_000), ("hours", 3_600_000), ("minutes", 60_000)):
+    for unit, size in (("days", DAY), ("hours", HOUR), ("minutes", MINUTE)):
         if milliseconds >= 2 * size:
             return f"{milliseconds / size:.0f} {unit}"
-    return f"{milliseconds / 1_000:.0f} seconds"
+    return f"{milliseconds / SECOND:.0f} seconds"

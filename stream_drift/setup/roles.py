@@ -55,13 +55,18 @@ def is_input(column: Column) -> bool:
     return any(part.lower() in _INPUTS for part in column.path.split(".")[:-1])
 
 
+def has_several_instances(columns: Sequence[Column]) -> bool:
+    """Whether some record gave more than one document, as a KServe batch does."""
+    return any(column.path == INDEX and column.numbers.any() for column in columns)
+
+
 def id_candidates(columns: Sequence[Column]) -> list[Column]:
     """The columns that could tell records apart, likeliest first."""
 
     def rank(column: Column) -> tuple[bool, ...]:
         return is_id(column), column.is_content, column.words == ["id"] or not _EVENT.isdisjoint(column.words)
 
-    several = any(column.path == INDEX and column.numbers.any() for column in columns)
+    several = has_several_instances(columns)
     unique = [
         column
         for column in columns

@@ -34,14 +34,15 @@ def shape_of(messages: Sequence[Message], name: str, registry: Registry | None) 
     if framed and len(plain.values) <= enough:
         if not registry:
             raise ConfigError(f"{name} holds Avro or Protobuf. Give its registry with --schema-registry URL.")
+        avro_error = None
         try:
             format, plain = "avro", parse("avro", "connect")
         except StreamDriftError as error:  # which is no matter if it is Protobuf
-            format, plain = "protobuf", parse("protobuf", "connect")
-            if len(plain.values) <= enough:
-                raise error from None
+            avro_error = error
         if len(plain.values) <= enough:
             format, plain = "protobuf", parse("protobuf", "connect")
+        if avro_error and len(plain.values) <= enough:
+            raise avro_error
     if len(plain.values) <= enough:
         reason = Counter(plain.rejected.values()).most_common(1)[0][0]
         raise InputError(

@@ -83,8 +83,7 @@ class Draft:
             self._search(candidates[:_IDS_SEARCHED], [column for other in others for column in other.columns])
         proven = list(filter(is_proven, candidates))
         parts = (proven or [column for column in candidates if roles.is_id(column)])[:1]
-        several = any(column.path == INDEX and column.numbers.any() for column in self.columns)
-        if parts and (several or "explode" in self.settings):
+        if parts and (roles.has_several_instances(self.columns) or "explode" in self.settings):
             parts.append(roles.item_id(self.columns) or Column(INDEX, [], 0))
         return parts
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from stream_drift.config import load_config
+from stream_drift.config.service import host_and_port
 from stream_drift.errors import ConfigError
 from stream_drift.timeline import DAY, HOUR, MINUTE
 from tests.support.streams import MONDAY, config, monitor
@@ -115,3 +116,11 @@ def test_special_days_are_local_dates_ranges_and_month_ends():
     (only,) = config(monitor(special_days=days, timezone="Asia/Tokyo")).monitors
     midnights = [MONDAY - 9 * HOUR + day * DAY for day in range(61)]
     assert [day for day, at in enumerate(midnights) if only.is_special(at, at + DAY)] == [2, 9, 10, 30, 32, 59]
+
+
+@pytest.mark.parametrize(
+    ("address", "host"),
+    [("0.0.0.0:9464", "0.0.0.0"), ("[::1]:9464", "::1"), (":9464", "127.0.0.1"), ("9464", "127.0.0.1")],
+)
+def test_an_address_leaves_loopback_only_if_it_names_a_host(address, host):
+    assert host_and_port(address) == (host, 9464)
