@@ -36,7 +36,7 @@ spec:
   selector: {app.kubernetes.io/name: stream-drift, app.kubernetes.io/component: worker}
   ports: [{name: http, port: 9464, targetPort: http}]
 ---
-# The volume is only a cache, but with it a restarted worker need not fetch its state from Kafka.
+# The volume is only a cache, but it keeps the id with which a restarted worker ends its old transaction at once.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: stream-drift}
