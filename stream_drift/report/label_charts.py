@@ -82,7 +82,7 @@ def performance(history: History, steps: Steps, incidents: list[Incident], metri
 def label_delay(history: History) -> Chart:
     def shares(latest: int | None) -> list[float | None]:
         parts = [cohorts.scores[-latest:] if latest else cohorts.scores for cohorts in history.ages.values()]
-        joined = np.array([sum(cohort.rows * cohort.sampled for cohort in part) for part in parts])
+        joined = np.array([sum(cohort.rows for cohort in part) for part in parts])
         return numbers(np.array([sum(cohort.labelled for cohort in part) for part in parts]) / np.maximum(joined, 1))
 
     ages = [_age(history, age) for age in history.ages]

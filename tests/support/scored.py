@@ -55,7 +55,7 @@ def scores(windows, features=("age", "fare"), onset=None, monitor="model", size=
                 age=age,
                 final=age == 1,
                 rows=1_000,
-                sampled=1.0,
+                sampled=0.5,
                 labelled=labelled,
                 **means,
             )
