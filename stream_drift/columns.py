@@ -12,8 +12,8 @@ from msgspec import Struct
 from stream_drift.arrays import Array, hash_texts, select
 
 # A NaN with a payload of its own, so that one float column tells a wrong-typed value from a missing one.
-WRONG_TYPE_BITS = np.uint64(0x7FF8_0000_0000_0BAD)
-WRONG_TYPE = float(WRONG_TYPE_BITS.view(np.float64))
+_WRONG_TYPE_BITS = np.uint64(0x7FF8_0000_0000_0BAD)
+WRONG_TYPE = float(_WRONG_TYPE_BITS.view(np.float64))
 NO_TIME = np.iinfo(np.int64).min
 NO_HASH = np.uint64(0)
 
@@ -90,6 +90,10 @@ def as_text(value: str | float | bool) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
+
+
+def is_wrong_type(numbers: Array) -> Array:
+    return numbers.view(np.uint64) == _WRONG_TYPE_BITS
 
 
 def class_codes(hashes: Array) -> Array:

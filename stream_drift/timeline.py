@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -31,6 +32,10 @@ class Duration(int):
     def __str__(self) -> str:
         unit = next(unit for unit, size in _UNITS.items() if self % size == 0 and unit != "w")
         return f"{self // _UNITS[unit]}{unit}"
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def to_datetime(instant: int) -> datetime:

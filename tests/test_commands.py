@@ -48,6 +48,12 @@ def test_the_summary_is_for_people(backtest):
         assert part in shown
 
 
+def test_a_terminal_that_cannot_show_a_name_gets_it_escaped(backtest, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    renamed = {"mod\xe8le": {"type": "numeric", "path": "amount"}}
+    assert "mod\\xe8le" in backtest(monitors=[monitor(predictions={"features": renamed}, **FIXED)]).stdout
+
+
 def test_the_summary_names_a_feature_that_could_not_be_read(backtest):
     done = backtest(monitors=[monitor(predictions={"features": {"amount": "numeric", "shop": "numeric"}})])
     unwatched = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("Unwatched")]

@@ -18,8 +18,8 @@ def duration(text: str) -> Duration:
 def execute(options: Namespace) -> int:
     from stream_drift.blocks import Silence
     from stream_drift.config import load_config
-    from stream_drift.kafka.clients import now
     from stream_drift.kafka.operating import send_command
+    from stream_drift.timeline import now
 
     config = load_config(options.config, unused=("routes",))
     monitor = config.monitor(options.monitor)

@@ -16,7 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # By default each freed table goes back to the kernel, and the next one is faulted in page by page.
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
     sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # to `import`, None means not installed
     for name in _DEFERRED:

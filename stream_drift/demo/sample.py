@@ -4,10 +4,10 @@ import threading
 
 from stream_drift.config import Config
 from stream_drift.demo.traffic import DAYS, Traffic
-from stream_drift.kafka.clients import connect, make_producer, now
+from stream_drift.kafka.clients import connect, make_producer
 from stream_drift.kafka.reading import offsets_at
 from stream_drift.kafka.topics import Topic, create_missing, partition_count
-from stream_drift.timeline import DAY
+from stream_drift.timeline import DAY, now
 
 
 def produce(config: Config, stop: threading.Event) -> None:

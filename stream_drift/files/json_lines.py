@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from stream_drift.arrays import Array
-from stream_drift.columns import WRONG_TYPE_BITS, Coded, Field, Table
+from stream_drift.columns import Coded, Field, Table, is_wrong_type
 from stream_drift.config.monitor import Source
 from stream_drift.decode import decoder_for
 from stream_drift.decode.batch import Unreadable
@@ -149,7 +149,7 @@ class JsonLines:
             for path, field in list(absent.items()):
                 values = np.asarray(table.columns[field])
                 is_null = any(f".{path}".endswith(f".{name.decode(errors='replace')}") for name in nulls)
-                if is_null or (~np.isnan(values) | (values.view(np.uint64) == WRONG_TYPE_BITS)).any():
+                if is_null or (~np.isnan(values) | is_wrong_type(values)).any():
                     del absent[path]
             if rows and not absent:
                 return

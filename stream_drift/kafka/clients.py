@@ -43,10 +43,6 @@ class RefusedError(ClusterError):
     """The cluster will not allow this, so trying again is no use."""
 
 
-def now() -> int:
-    return time.time_ns() // 1_000_000
-
-
 def failure(error: KafkaError, doing: str) -> ClusterError:
     cause = error.str().rstrip(".")
     if error.code() in _REFUSALS:

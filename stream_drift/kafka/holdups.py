@@ -8,9 +8,10 @@ from typing import Any
 from confluent_kafka.admin import AdminClient
 
 from stream_drift.config import Config
-from stream_drift.kafka.clients import TRANSACTION_TIMEOUT, now
+from stream_drift.kafka.clients import TRANSACTION_TIMEOUT
 from stream_drift.kafka.reading import Place, ask_offsets
 from stream_drift.kafka.topics import wanted_topics
+from stream_drift.timeline import now
 
 
 class Holdups:

@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
 from stream_drift.config import Config
+from stream_drift.config.service import host_and_port
 from stream_drift.errors import ConfigError, StreamDriftError
 from stream_drift.events import AnyEvent, decode_event
 from stream_drift.kafka.clients import connect
@@ -52,6 +53,10 @@ class LiveReport:
                         event = decode_event(message.value() or b"")
                         if event.source == f"/stream-drift/{config.name}":
                             yield event
+
+
+class _Ipv6Server(ThreadingHTTPServer):
+    address_family = socket.AF_INET6
 
 
 def serve(
@@ -104,18 +109,14 @@ def serve(
         def log_message(self, *_: object, **__: object) -> None:
             pass
 
-    host, _, port = config.http.rpartition(":")
-
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
     try:
-        server = Server((host.strip("[]"), int(port)), Handler)
-    except (OSError, OverflowError) as error:
+        host, port = host_and_port(config.http)
+        server = (_Ipv6Server if ":" in host else ThreadingHTTPServer)((host, port), Handler)
+    except (OSError, OverflowError, ValueError) as error:
         raise ConfigError(
-            f"Cannot listen on {config.http}: {error}. Give each worker on a host its own `http` or --http; "
-            "port 0 picks a free one."
+            f"Cannot listen on {config.http}: {error}. Give each worker on a host its own HOST:PORT in `http` or "
+            "--http; port 0 picks a free one."
         ) from None
     threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
-    _log.info("Serving on http://%s:%d", host, server.server_port)
+    _log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, server.server_port)
     return server

@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient
 from stream_drift.codec import pack, unpack, verify
 from stream_drift.config import Config
 from stream_drift.decode import RegistryOutage
-from stream_drift.kafka.clients import make_consumer, now
+from stream_drift.kafka.clients import make_consumer
 from stream_drift.kafka.membership import Membership
 from stream_drift.kafka.metrics import Metrics
 from stream_drift.kafka.reading import Place, Replay, is_end, offsets_at
@@ -23,7 +23,7 @@ from stream_drift.kafka.topics import progress_topic, source_topics
 from stream_drift.kafka.transactions import Record, Transactions, event_record, judge_records
 from stream_drift.kafka.watermarks import Watermarks
 from stream_drift.summarise.stage import Bookmark, Flush, Summariser
-from stream_drift.timeline import SECOND
+from stream_drift.timeline import SECOND, now
 
 _log = logging.getLogger(__name__)
 _BATCH = 500

@@ -9,9 +9,10 @@ from typing import Any
 from confluent_kafka import TopicCollection
 from confluent_kafka.admin import AdminClient
 
-from stream_drift.kafka.clients import TIMEOUT, now
+from stream_drift.kafka.clients import TIMEOUT
 from stream_drift.kafka.reading import Place, ask_offsets
 from stream_drift.kafka.topics import partition_count
+from stream_drift.timeline import now
 
 
 class Watermarks:

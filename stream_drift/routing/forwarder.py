@@ -7,6 +7,7 @@ from functools import partial
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Message, TopicPartition
 
+from stream_drift import timeline
 from stream_drift.config import Config
 from stream_drift.kafka import clients
 from stream_drift.kafka.following import alert_in, fetch, make_follower
@@ -106,7 +107,7 @@ class Forwarder:
 
     def _send(self) -> bool:
         """Make at most one attempt, and say whether the next could follow at once."""
-        now = clients.now()
+        now = timeline.now()
         ready = {number: each for number, each in self._partitions.items() if each.end is not None}
         for partition in ready.values():
             partition.ledger.review(partition.end or 0, now, partial(self._is_catching_up, now))
@@ -148,7 +149,7 @@ class Forwarder:
                 _log.error("%s: gave up on %s for %r, as %s", name, event.type, event.subject, error)
         metrics.MESSAGES.labels(name, result).inc()
         if result != "failed":
-            self._failures, self._next_attempt = 0, clients.now() + self._receiver.spacing
+            self._failures, self._next_attempt = 0, timeline.now() + self._receiver.spacing
         return result != "failed"
 
     def _remind(self, now: int, interval: int) -> None:
@@ -162,5 +163,5 @@ class Forwarder:
         longest = min(_FIRST_BACK_OFF << min(self._failures, 10), _LONGEST_BACK_OFF)
         wait = max(error.retry_after, round(longest * random.uniform(0.8, 1)))
         self._failures += 1
-        self._next_attempt = clients.now() + wait
+        self._next_attempt = timeline.now() + wait
         _log.warning("%s: %s; trying again in %.0f s", self._receiver.name, error, wait / SECOND)

@@ -12,13 +12,13 @@ from confluent_kafka.admin import AdminClient
 
 from stream_drift.config import Config
 from stream_drift.errors import ClusterError
-from stream_drift.kafka.clients import TIMEOUT, RefusedError, connect, now
+from stream_drift.kafka.clients import TIMEOUT, RefusedError, connect
 from stream_drift.kafka.following import fetch, make_follower
 from stream_drift.kafka.topics import partition_count
 from stream_drift.routing.catch_up import LONGEST_PAUSE, CatchUps
 from stream_drift.routing.forwarder import Forwarder
 from stream_drift.routing.receivers import receivers_of
-from stream_drift.timeline import to_instant
+from stream_drift.timeline import now, to_instant
 
 _log = logging.getLogger(__name__)
 

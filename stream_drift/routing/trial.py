@@ -4,9 +4,9 @@ import time
 
 import msgspec
 
+from stream_drift import timeline
 from stream_drift.config import Config, Monitor
 from stream_drift.events import Alert, AlertFiring, AlertResolved, Span, attributes, encode_event, stable_id
-from stream_drift.kafka import clients
 from stream_drift.routing.endpoint import DeliveryError
 from stream_drift.routing.ledger import Record
 from stream_drift.routing.receivers import Alertmanager, Receiver
@@ -15,7 +15,7 @@ from stream_drift.timeline import MINUTE, to_datetime
 
 def try_receiver(receiver: Receiver, config: Config, monitor: Monitor, open_for: int) -> str | None:
     """Fire a trial alert and resolve it after `open_for`. Returns the problem, if there is one."""
-    now = clients.now()
+    now = timeline.now()
     name = f"{monitor.name}-trial"  # under the monitor's own name it could end a real alert in Alertmanager
     alert = Alert(
         monitor=name,
@@ -44,7 +44,7 @@ def try_receiver(receiver: Receiver, config: Config, monitor: Monitor, open_for:
         else:
             receiver.send(firing, None, now)
             time.sleep(open_for / 1000)
-            receiver.send(resolved, firing, clients.now())
+            receiver.send(resolved, firing, timeline.now())
     except DeliveryError as error:
         return str(error)
     return None

@@ -7,7 +7,7 @@ import numpy as np
 from stream_drift import limits
 from stream_drift.arrays import Array, hash_texts
 from stream_drift.blocks import ID, SEGMENT, VALUE
-from stream_drift.columns import NO_HASH, WRONG_TYPE_BITS, class_codes
+from stream_drift.columns import NO_HASH, class_codes, is_wrong_type
 from stream_drift.config import PREDICTION, Monitor, Role
 from stream_drift.errors import StreamDriftError, listed
 from stream_drift.frame import Frame
@@ -67,7 +67,7 @@ class MonitorCheck:
 
     def _gaps(self, rows: Frame) -> Iterator[Verdict]:
         has_values = {name: bool((column.codes >= 0).any()) for name, column in rows.texts.items()}
-        has_values |= {name: bool(np.any(_is_wrong(c) | ~np.isnan(c))) for name, c in _numbers(rows).items()}
+        has_values |= {name: bool(np.any(is_wrong_type(c) | ~np.isnan(c))) for name, c in _numbers(rows).items()}
         if ID in rows.arrays:
             has_values[ID] = bool((rows[ID] != NO_HASH).any())
         if empty := [name.partition(":")[2] or name for name, has in has_values.items() if not has]:
@@ -78,7 +78,7 @@ class MonitorCheck:
 
     def _kinds(self, rows: Frame) -> Iterator[Verdict]:
         numbers = {name.removeprefix(FEATURE): column for name, column in _numbers(rows).items()}
-        wrong = {name: float(np.mean(_is_wrong(column))) for name, column in numbers.items()}
+        wrong = {name: float(np.mean(is_wrong_type(column))) for name, column in numbers.items()}
         if mistyped := [name for name, share in wrong.items() if share > _TOLERATED]:
             yield Verdict(
                 "fail" if wrong.get(PREDICTION, 0) > 0.5 else "warn",
@@ -183,7 +183,3 @@ class MonitorCheck:
 
 def _numbers(rows: Frame) -> dict[str, Array]:
     return {name: column for name, column in rows.arrays.items() if name.startswith(FEATURE)}
-
-
-def _is_wrong(numbers: Array) -> Array:
-    return numbers.view(np.uint64) == WRONG_TYPE_BITS

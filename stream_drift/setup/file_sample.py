@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_drift.columns import WRONG_TYPE_BITS, Field, Table
+from stream_drift.columns import Field, Table, is_wrong_type
 from stream_drift.config import Source
 from stream_drift.errors import InputError
 from stream_drift.files import read_tables
@@ -70,7 +70,7 @@ def _typed(cells: list[str | None]) -> list[Any]:
     if {text.lower() for text in texts if text} <= {"true", "false"}:
         return [text and text.lower() == "true" for text in texts]
     numbers = np.array([read_number(text or "") for text in texts])
-    read, wrong = np.isfinite(numbers), numbers.view(np.uint64) == WRONG_TYPE_BITS
+    read, wrong = np.isfinite(numbers), is_wrong_type(numbers)
     is_code = any(map(has_leading_zero, texts)) or (np.abs(numbers[read]) > 2**53).any()
     if is_code or read.sum() < MOSTLY * (read.sum() + wrong.sum()):
         return texts

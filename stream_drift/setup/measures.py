@@ -16,7 +16,7 @@ from stream_drift.setup.sample import SEARCH_SECONDS, Sample, searching
 from stream_drift.summarise.origin import CLOCK_TOLERANCE
 from stream_drift.summarise.progress import Progress
 from stream_drift.summarise.rows import Selector
-from stream_drift.timeline import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
+from stream_drift.timeline import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, now
 
 _IDS_SOUGHT = 2_000
 
@@ -46,14 +46,14 @@ class Match(NamedTuple):
 
 
 def measure(sample: Sample, selector: Selector) -> Measure:
-    ends, now = sample.ends(selector.source, selector.fields), time.time_ns() // 1_000_000
+    ends, clock = sample.ends(selector.source, selector.fields), now()
     rejected: Counter[str] = Counter()
     frames = []
     for table in ends.newest or [ends.oldest]:
-        selection = selector.select(table, np.full(table.records, now + CLOCK_TOLERANCE))
+        selection = selector.select(table, np.full(table.records, clock + CLOCK_TOLERANCE))
         rejected.update({reason: len(records) for reason, records in selection.rejected})
         frames.append(selection.rows)
-    marks = [np.maximum(Progress().advance(rows[TIME], now), rows[TIME]) for rows in frames if len(rows)]
+    marks = [np.maximum(Progress().advance(rows[TIME], clock), rows[TIME]) for rows in frames if len(rows)]
     rows, records = Frame.concat(frames), sum(table.records for table in ends.newest)
     times = np.sort(np.concatenate([selector.select(ends.oldest).rows[TIME], rows[TIME]]))
     stray = len(times) // 200  # a few wrong clocks must not stretch the span

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_drift.arrays import Array, run_lengths, run_starts, sum_by_key
-from stream_drift.columns import WRONG_TYPE_BITS
+from stream_drift.columns import is_wrong_type
 from stream_drift.limits import GRID_CELLS
 
 _MAGNITUDE = np.int64(2**63 - 1)
@@ -42,7 +42,7 @@ class Grid(Struct, eq=False):
         ordered = values + 0.0
         ordered.sort()
         lowest, zero, highest, numbers = ordered.searchsorted(_LANDMARKS).tolist()
-        wrong_type = int(np.count_nonzero(values.view(np.uint64) == WRONG_TYPE_BITS)) if numbers < len(values) else 0
+        wrong_type = int(np.count_nonzero(is_wrong_type(values))) if numbers < len(values) else 0
         cells = ordered.view(np.int64)
         cells[:zero] ^= _MAGNITUDE  # as `cells_of` does, in less time since the signs are known
         cells = cells[lowest:highest]

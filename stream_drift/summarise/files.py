@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from stream_drift.frame import Frame
 from stream_drift.summarise.feed import RAW_BYTES, Feed, Ledger
 from stream_drift.summarise.origin import CLOCK_TOLERANCE, Origin
 from stream_drift.summarise.rows import Selector, composite_ids
-from stream_drift.timeline import FOREVER
+from stream_drift.timeline import FOREVER, now
 
 
 class PredictionTimes:
@@ -54,7 +53,7 @@ def blocks_of(
         definition = definition_print(feed.monitor)
         return Block(monitor=feed.monitor.name, definition=definition, parcels=parcels, reports=reports), ledger
 
-    first, latest_allowed = 0, time.time_ns() // 1_000_000 + CLOCK_TOLERANCE
+    first, latest_allowed = 0, now() + CLOCK_TOLERANCE
     optional = [KAFKA_TIME] if times else []
     for table in () if data is None else read_tables(data, feed.source, feed.selector.fields, optional, on_progress):
         if times:

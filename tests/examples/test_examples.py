@@ -11,8 +11,7 @@ import yaml
 from confluent_kafka import Producer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 
-from stream_drift.kafka.clients import now
-from stream_drift.timeline import DAY
+from stream_drift.timeline import DAY, now
 from tests.support import stories
 from tests.support.broker import running_broker
 from tests.support.docs import code_blocks, section

@@ -10,11 +10,10 @@ import yaml
 from stream_drift.config import parse_config
 from stream_drift.errors import ConfigError
 from stream_drift.events import Finding, encode_event
-from stream_drift.kafka.clients import now
 from stream_drift.routing.endpoint import DeliveryError
 from stream_drift.routing.ledger import Record
 from stream_drift.routing.receivers import receivers_of
-from stream_drift.timeline import DAY
+from stream_drift.timeline import DAY, now
 from tests.support.alert_events import alert_event
 from tests.support.tools import free_port
 

@@ -10,8 +10,7 @@ import requests
 from confluent_kafka import Producer
 
 from stream_drift.events import encode_event
-from stream_drift.kafka.clients import now
-from stream_drift.timeline import DAY, HOUR, to_datetime
+from stream_drift.timeline import DAY, HOUR, now, to_datetime
 from tests.support.alert_events import alert_event
 from tests.support.tools import free_port, wait_for
 

@@ -9,7 +9,9 @@ from contextlib import closing
 import psutil
 import pytest
 from confluent_kafka.admin import NewPartitions
+from prometheus_client import CollectorRegistry
 
+from stream_drift.kafka.http import serve
 from tests.support.deployment import Deployment
 from tests.support.secured import only_message
 from tests.support.streams import config, monitor
@@ -56,6 +58,18 @@ def test_a_busy_http_port_is_one_message(service):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         assert f"Cannot listen on {address}" in only_message(service.command("run", "--http", address))
+
+
+def test_a_port_alone_is_on_loopback():
+    settings = config()
+    settings.http = ":0"
+    with serve(settings, CollectorRegistry(), {}) as server:
+        server.shutdown()
+        assert server.server_address[0] == "127.0.0.1"
+
+
+def test_an_address_without_a_port_is_one_message(service):
+    assert "Cannot listen on localhost" in only_message(service.command("run", "--http", "localhost"))
 
 
 def test_an_unwritable_state_dir_is_one_message(service, tmp_path):

@@ -1,8 +1,7 @@
 """Made-up alert events, for testing what reads them."""
 
 from stream_drift.events import Alert, AlertFiring, AlertResolved, AlertUpdated, Finding, Span, attributes
-from stream_drift.kafka.clients import now
-from stream_drift.timeline import HOUR, to_datetime
+from stream_drift.timeline import HOUR, now, to_datetime
 
 _TYPES = {"firing": AlertFiring, "updated": AlertUpdated, "resolved": AlertResolved}
 

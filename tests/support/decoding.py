@@ -5,7 +5,7 @@ import json
 import numpy as np
 from confluent_kafka import Message
 
-from stream_drift.columns import NO_TIME, WRONG_TYPE_BITS, Coded, Field
+from stream_drift.columns import NO_TIME, Coded, Field, is_wrong_type
 from stream_drift.config.monitor import Source
 from stream_drift.decode import decoder_for
 
@@ -46,7 +46,7 @@ def plain(column):
     if column.ndim == 2:
         return [plain(row) for row in column]
     if column.dtype == np.float64:
-        wrong = column.view(np.uint64) == WRONG_TYPE_BITS
+        wrong = is_wrong_type(column)
         return [
             WRONG if bad else None if np.isnan(value) else value
             for value, bad in zip(column.tolist(), wrong, strict=True)
