@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
-from operator import countOf, itemgetter
+from operator import attrgetter, countOf, itemgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -15,6 +16,8 @@ from msgspec.structs import astuple
 from stream_drift.decode.values import flatten
 
 Values = Sequence[Any]
+# The other classes whose objects are documents, each with the attributes that are its keys.
+ATTRIBUTES: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
 _NOTHING: dict[str, Any] = {}
 
 
@@ -47,8 +50,8 @@ class Paths:
     def find(self, values: Values) -> dict[str, Values]:
         """For each path, a value or None for each document. A path that no document has may be left out.
 
-        Documents are dicts and lists, or the Structs of a layout. Where a path can be read in two ways, the
-        longer key wins.
+        Documents are dicts and lists, the Structs of a layout, or listed in ATTRIBUTES. Where a path can be read in
+        two ways, the longer key wins.
         """
         found = {"": values} if "" in self.paths else {}
         if not (self.branches and values):
@@ -74,6 +77,8 @@ class Paths:
 
     def _of_mixture(self, values: Values) -> dict[str, Values]:
         types = set(map(type, values))
+        if listed := {kind: ATTRIBUTES[kind] for kind in types if kind in ATTRIBUTES}:
+            return self._of_objects(values, types, listed)
         if layout := next((kind for kind in types if issubclass(kind, Struct)), None):
             keys = layout.__struct_encode_fields__
             rows = [astuple(value) if type(value) is layout else _row(value, keys) for value in values]
@@ -83,6 +88,12 @@ class Paths:
             for key, column in self._of_lists(values, types).items():
                 children[key] = first_present(children[key], column) if key in children else column
         return children
+
+    def _of_objects(self, values: Values, types: set[type], listed: dict[type, list[str]]) -> dict[str, Values]:
+        if len(types) == 1:
+            return {key: list(map(attrgetter(key), values)) for key in listed[type(values[0])] if key in self.branches}
+        dicts = [{key: getattr(v, key) for key in listed[type(v)]} if type(v) in listed else v for v in values]
+        return self._of_mixture(dicts)
 
     def _of_dicts(self, values: Values, types: set[type]) -> dict[str, Values]:
         if len(types) > 1:

@@ -7,8 +7,7 @@ from datetime import date
 from functools import partial
 from importlib import import_module
 from io import BytesIO
-from itertools import compress, islice, repeat, starmap
-from operator import attrgetter
+from itertools import compress, islice, repeat
 from typing import Any
 
 from confluent_kafka.schema_registry.common.serde import SchemaId
@@ -22,6 +21,7 @@ from stream_drift.columns import as_text
 from stream_drift.decode.batch import Parse, Results, Unreadable, map_each, refuse
 from stream_drift.decode.connect import scaled
 from stream_drift.decode.layout import struct_of
+from stream_drift.decode.paths import ATTRIBUTES
 from stream_drift.decode.values import as_dicts, flatten
 
 SCHEMA_TYPE = "PROTOBUF"
@@ -82,20 +82,19 @@ class _Parser:
         return partial(self._documents, self._pool.FindMessageTypeByName(".".join(filter(None, names))))
 
     def _documents(self, descriptor: Any, bodies: list[bytes]) -> Results:
-        parse, fields = GetMessageClass(descriptor).FromString, descriptor.fields_by_name
-        # Structs are quicker to make than dicts. All that are read together must be of one type, whatever the schema.
-        names = sorted(filter(str.isidentifier, self._names or ())) or ["_"]
-        layout = struct_of(tuple(zip(names, repeat(Any))))
-        if len(names) > 1 and all(name in fields and _is_plain(fields[name]) for name in names):
-            with suppress(DecodeError, UnicodeError):
-                return list(starmap(layout, map(attrgetter(*names), map(parse, bodies)))), {}
-        messages, reasons = map_each(parse, bodies, errors=(DecodeError, UnicodeError), reason=_MISMATCH)
+        kind, fields = GetMessageClass(descriptor), descriptor.fields_by_name
+        messages, reasons = map_each(kind.FromString, bodies, errors=(DecodeError, UnicodeError), reason=_MISMATCH)
         for position in reasons:
-            messages[position] = parse(b"")
-        if self._names is None or len(self._names) > 4 * len(descriptor.fields):
+            messages[position] = kind()
+        if self._names is None or len(self._names) > 4 * len(fields):
             return self._dicts(descriptor, messages), reasons
+        names = sorted(filter(str.isidentifier, self._names)) or ["_"]
+        if all(name in fields and _is_plain(fields[name]) for name in names):
+            ATTRIBUTES[kind] = names
+            return messages, reasons
+        # Structs are quicker to make than dicts. All that are read together must be of one type, whatever the schema.
         columns = [self._column(fields[name], messages) if name in fields else [None] * len(bodies) for name in names]
-        return list(map(layout, *columns)), reasons
+        return list(map(struct_of(tuple(zip(names, repeat(Any)))), *columns)), reasons
 
     def _dicts(self, descriptor: Any, messages: Sequence[Any]) -> list[Any]:
         fields = [field for field in descriptor.fields if self._names is None or field.name in self._names]
