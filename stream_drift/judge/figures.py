@@ -20,7 +20,7 @@ def number(value: float, apart_from: float | None = None) -> str:
     return f"{float(f'{value:.{digits}g}') if abs(value) > 1e-300 else 0:,.12g}"
 
 
-def length(span: int) -> str:
+def length(span: float) -> str:
     """A span of milliseconds, in the largest unit of which it holds two."""
     size, unit = next((unit for unit in _UNITS if span >= 2 * unit[0]), _UNITS[-1])
     return f"{round(span / size)} {unit}"

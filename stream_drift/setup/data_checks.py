@@ -11,8 +11,9 @@ from stream_drift.columns import NO_HASH, class_codes, is_wrong_type
 from stream_drift.config import PREDICTION, Monitor, Role
 from stream_drift.errors import StreamDriftError, listed
 from stream_drift.frame import Frame
+from stream_drift.judge.figures import length
 from stream_drift.setup.host_checks import size
-from stream_drift.setup.measures import Measure, about, identity_selector, match, measure
+from stream_drift.setup.measures import Measure, identity_selector, match, measure
 from stream_drift.setup.topic_sample import TopicSample
 from stream_drift.setup.verdicts import Verdict, percent
 from stream_drift.summarise.rows import FEATURE, Selector
@@ -109,7 +110,7 @@ class MonitorCheck:
             yield Verdict(
                 "warn",
                 f"{percent(share)} of the rows of {topic} are further out of order than `grace`, and may be late.",
-                f"A `grace` of {about(np.quantile(seen.delays, 0.995))} would keep nearly all.",
+                f"A `grace` of {length(np.quantile(seen.delays, 0.995))} would keep nearly all.",
             )
 
     def _windows(self) -> Iterator[Verdict]:
@@ -124,7 +125,7 @@ class MonitorCheck:
         if rows >= _FEW_ROWS:
             yield Verdict("ok", text)
         else:
-            needed = about(_FEW_ROWS / seen.rows_per_ms)
+            needed = length(_FEW_ROWS / seen.rows_per_ms)
             yield Verdict("warn", text, f"Only large changes show in so few. {_FEW_ROWS} rows take {needed}.")
 
     def _joins(self) -> Iterator[Verdict]:
@@ -153,7 +154,7 @@ class MonitorCheck:
         if ours == "outcomes" and self.monitor.outcomes and len(found.delays):
             horizon = self.monitor.outcomes.horizon
             if (share := float(np.mean(found.delays > horizon))) > _TOLERATED:
-                remedy = f"A `horizon` of {about(np.quantile(found.delays, 0.99))} would keep 99% of them."
+                remedy = f"A `horizon` of {length(np.quantile(found.delays, 0.99))} would keep 99% of them."
                 yield Verdict("warn", f"{percent(share)} of those come after the horizon of {horizon}.", remedy)
 
     def _disk(self) -> Iterator[Verdict]:

@@ -9,8 +9,9 @@ import numpy as np
 from stream_drift.config import Monitor, Role, parse_config
 from stream_drift.decode.kserve import SIDES
 from stream_drift.errors import InputError
+from stream_drift.judge.figures import length
 from stream_drift.setup import roles
-from stream_drift.setup.measures import about, identity_selector, match, measure
+from stream_drift.setup.measures import identity_selector, match, measure
 from stream_drift.setup.profile import columns_of, split_by
 from stream_drift.setup.sample import Document, Request, Shape
 from stream_drift.setup.shapes import KSERVE_TYPE
@@ -163,7 +164,7 @@ def _fit_to_traffic(settings: Settings, drafts: Mapping[Role, Draft], request: R
         window = next(size for size, needed in _WINDOWS if rate * size >= needed)
         settings["window"] = Noted(str(Duration(window)), f"about {rate * window:,.0f} rows in each")
     if predictions.sample.topic and len(seen.delays) and (delay := np.quantile(seen.delays, 0.995)) > _GRACES[0]:
-        settings["grace"] = Noted(_next_up(_GRACES, delay), f"some predictions came {about(delay)} out of order")
+        settings["grace"] = Noted(_next_up(_GRACES, delay), f"some predictions came {length(delay)} out of order")
     if (outcomes := drafts.get("outcomes")) and outcomes.is_timed:
         found = match(measure(outcomes.sample, Selector(monitor, "outcomes")).rows, predictions.sample, selector)
         section = settings["outcomes"]
@@ -171,7 +172,7 @@ def _fit_to_traffic(settings: Settings, drafts: Mapping[Role, Draft], request: R
         section["id"] = Noted(section["id"].value, share if len(found.delays) else "a guess: no sampled id matched")
         if len(found.delays):
             delay = max(0, np.quantile(found.delays, 0.99))
-            comment = f"{section['horizon'].comment}; 99% came within {about(delay)}"
+            comment = f"{section['horizon'].comment}; 99% came within {length(delay)}"
             section["horizon"] = Noted(_next_up(_HORIZONS, 1.2 * delay), comment)
 
 

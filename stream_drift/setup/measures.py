@@ -16,7 +16,7 @@ from stream_drift.setup.sample import SEARCH_SECONDS, Sample, searching
 from stream_drift.summarise.origin import CLOCK_TOLERANCE
 from stream_drift.summarise.progress import Progress
 from stream_drift.summarise.rows import Selector
-from stream_drift.timeline import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, now
+from stream_drift.timeline import FOREVER, NEVER, now
 
 _IDS_SOUGHT = 2_000
 
@@ -89,11 +89,3 @@ def _note_times(table: Table, selector: Selector, ids: Array, found_at: Array) -
     theirs = selector.select(table, np.full(table.records, FOREVER)).rows
     positions, found = locate(ids, theirs[ID])
     np.maximum.at(found_at, positions[found], theirs[TIME][found])
-
-
-def about(milliseconds: float) -> str:
-    """A length of time for a person to read."""
-    for unit, size in (("days", DAY), ("hours", HOUR), ("minutes", MINUTE)):
-        if milliseconds >= 2 * size:
-            return f"{milliseconds / size:.0f} {unit}"
-    return f"{milliseconds / SECOND:.0f} seconds"

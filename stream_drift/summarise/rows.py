@@ -93,9 +93,8 @@ class Selector:
         if needs_time:
             faults.append((f"`{self.direct[TIME].path}` is missing or is not a time", rows[TIME] == NO_TIME))
         if latest_allowed is not None:
-            faults.append(
-                ("the event time is over an hour in the future", rows[TIME] > latest_allowed.take(rows[RECORD]))
-            )
+            ahead = rows[TIME] > latest_allowed.take(rows[RECORD])
+            faults.append(("the event time is over an hour in the future", ahead))
         keep = np.ones(len(rows), bool)
         if isinstance(self.source, Outcomes):
             keep = self._read_labels(self.source, rows, faults)

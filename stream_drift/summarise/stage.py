@@ -69,7 +69,7 @@ class _Reader:
         self.reduced = self._records = 0
 
     def note(self, run: Run, now: int) -> None:
-        """Follows each batch that the decoder took. Few rows for each monitor are left as they are: no smaller."""
+        """Call after each batch. Rows wait until each feed may have many, since a summary of few is no smaller."""
         self.runs.append(run)
         self._records += len(run.offsets)
         raw = self.decoder.size + _ORIGIN_BYTES * self._records
