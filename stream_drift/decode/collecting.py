@@ -74,21 +74,20 @@ class Collector:
 class _Columns:
     def __init__(self, fields: Iterable[Field]) -> None:
         self._builders = {field: _builder(field) for field in fields}
-        self._data = [builder.data for builder in self._builders.values()]
-        self._names = [builder.names for builder in self._builders.values()]
-        self._times = [builder.data for field, builder in self._builders.items() if field.kind == "time"]
-        self._rows = self._last_batch = 0
+        self._row_bytes, self._rows = sum(len(builder.missing) for builder in self._builders.values()), 0
+        self._names = [builder.names for field, builder in self._builders.items() if field.kind == "text"]
+        self._times = [builder.parts for field, builder in self._builders.items() if field.kind == "time"]
 
     @property
     def size(self) -> int:
-        return sum(map(len, self._data)) + _ENTRY_BYTES * sum(map(len, self._names))
+        return self._rows * self._row_bytes + _ENTRY_BYTES * sum(map(len, self._names))
 
     def latest_time(self) -> int:
-        batches = (np.frombuffer(data, np.int64)[self._last_batch :] for data in self._times)
+        batches = (np.frombuffer(parts[-1], np.int64) for parts in self._times if parts)
         return max((int(times.max(initial=NO_TIME)) for times in batches), default=NO_TIME)
 
     def extend(self, found: dict[str, Values], length: int) -> None:
-        self._last_batch, self._rows = self._rows, self._rows + length
+        self._rows += length
         for field, builder in self._builders.items():
             if values := found.get(field.path):
                 builder.extend(values)

@@ -98,27 +98,32 @@ class Builder:
 
     def __init__(self, field: Field) -> None:
         self.field = field
-        self.data = bytearray()
+        self.parts: list[Any] = []  # buffers, joined only at the end: growing one would copy it many times
         self.names: list[str] = []
 
     def extend(self, values: Sequence[Any]) -> None:
         raise NotImplementedError
 
     def skip(self, rows: int) -> None:
-        self.data += self.missing * rows
+        self.parts.append(self.missing * rows)
 
     def finish(self) -> Array | Coded:
         raise NotImplementedError
+
+    def _joined(self, dtype: type) -> Array:
+        whole = bytearray().join(self.parts)
+        self.parts.clear()
+        return np.frombuffer(whole, dtype)
 
 
 class _Numbers(Builder):
     missing = np.float64(nan).tobytes()
 
     def extend(self, values: Sequence[Any]) -> None:
-        self.data += _pack_numbers(values)
+        self.parts.append(_pack_numbers(values))
 
     def finish(self) -> Array:
-        return np.frombuffer(self.data)
+        return self._joined(np.float64)
 
 
 class _Scores(Builder):
@@ -129,7 +134,7 @@ class _Scores(Builder):
     def extend(self, values: Sequence[Any]) -> None:
         if set(map(type, values)) != {list} or set(map(len, values)) != {len(self.field.options)}:
             values = list(map(self._in_class_order, values))
-        self.data += _pack_numbers(flatten(values))
+        self.parts.append(_pack_numbers(flatten(values)))
 
     def _in_class_order(self, value: Any) -> Sequence[Any]:
         classes = self.field.options
@@ -138,7 +143,7 @@ class _Scores(Builder):
         return value if isinstance(value, list | tuple) and len(value) == len(classes) else [nan] * len(classes)
 
     def finish(self) -> Array:
-        return np.frombuffer(self.data).reshape(-1, len(self.field.options))
+        return self._joined(np.float64).reshape(-1, len(self.field.options))
 
 
 class _Times(Builder):
@@ -149,10 +154,10 @@ class _Times(Builder):
         self._zone, self._format = field.options or ("UTC", "")
 
     def extend(self, values: Sequence[Any]) -> None:
-        self.data += to_milliseconds(values, self._zone, self._format).data
+        self.parts.append(to_milliseconds(values, self._zone, self._format))
 
     def finish(self) -> Array:
-        return np.frombuffer(self.data, np.int64)
+        return self._joined(np.int64)
 
 
 class _Ids(Builder):
@@ -163,10 +168,10 @@ class _Ids(Builder):
             hashes = hash_texts(values)
         except (TypeError, UnicodeError):
             hashes = hash_texts(list(map(str if set(map(type, values)) == {int} else spell, values)))
-        self.data += hashes.data
+        self.parts.append(hashes)
 
     def finish(self) -> Array:
-        hashes = np.frombuffer(self.data, np.uint64)
+        hashes = self._joined(np.uint64)
         hashes[hashes == _EMPTY_HASH] = NO_HASH
         return hashes
 
@@ -190,7 +195,7 @@ class _Texts(Builder):
             respell = True
         if respell:
             codes = itemgetter(*map(spell, values))(self._codes)
-        self.data += packer(len(values), "i")(*codes) if len(values) > 1 else packer(1, "i")(codes)
+        self.parts.append(packer(len(values), "i")(*codes) if len(values) > 1 else packer(1, "i")(codes))
         if len(self._codes) > known:
             self._name(list(islice(reversed(self._codes), len(self._codes) - known))[::-1])
 
@@ -206,7 +211,7 @@ class _Texts(Builder):
         self.names += names
 
     def finish(self) -> Coded:
-        codes = np.frombuffer(self.data, np.int32)
+        codes = self._joined(np.int32)
         if not all(self.names):
             codes[np.isin(codes, [code for code, name in enumerate(self.names) if not name])] = -1
         return Coded(codes, self.names)

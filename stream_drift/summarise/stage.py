@@ -22,7 +22,7 @@ from stream_drift.summarise.progress import Progress
 from stream_drift.timeline import NEVER
 
 _HELD_BYTES, _BLOCK_BYTES = 80 * 2**20, 2**20
-_FLUSH_BYTES = 24 * 2**20  # what the judge can take in without writing to disk
+_FLUSH_BYTES = 48 * 2**20  # what the judge can take in without writing to disk
 _ORIGIN_BYTES = 24  # for each record
 
 Place = tuple[str, int]  # topic and partition
