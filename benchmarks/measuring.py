@@ -20,7 +20,7 @@ PEERS = {
     "nannyml": ["nannyml==0.13.1", "numpy<2", "pandas<2.3", "pyarrow<20", "statsmodels"],
 }
 MODULES = {  # in benchmarks/peers
-    **dict.fromkeys(("consume", "poll"), "reading"),
+    **dict.fromkeys(("consume", "poll", "untuned"), "reading"),
     **dict.fromkeys(("parser", "deserializer"), "schemas"),
     **dict.fromkeys(("datasketches", "whylogs"), "sketching"),
     **dict.fromkeys(("evidently", "nannyml", "api"), "tables"),

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import orjson
 from confluent_kafka import Consumer, TopicPartition
@@ -11,9 +12,9 @@ BATCH = 1_000
 FETCHING = {"queued.min.messages": 20_000, "queued.max.messages.kbytes": 16_384, "fetch.queue.backoff.ms": 5}
 
 
-def consumer_of(job, *roles):
+def consumer_of(job, *roles, fetching=FETCHING):
     settings = {"bootstrap.servers": job["bootstrap"], "group.id": "benchmark", "enable.auto.commit": False}
-    consumer = Consumer(settings | FETCHING | {"enable.auto.offset.store": False})
+    consumer = Consumer(settings | fetching | {"enable.auto.offset.store": False})
     for topic in (job["topics"][role] for role in roles):
         partitions = consumer.list_topics(topic, timeout=60).topics[topic].partitions
         consumer.incremental_assign([TopicPartition(topic, partition, 0) for partition in partitions])
@@ -33,8 +34,8 @@ def consume(job):
     return sum(len(batch) for role in job["topics"] for batch in batches(job, role))
 
 
-def poll(job):
-    consumer, parsed = consumer_of(job, *job["topics"]), 0
+def poll(job, fetching=FETCHING):
+    consumer, parsed = consumer_of(job, *job["topics"], fetching=fetching), 0
     total = sum(job["counts"][role] for role in job["topics"])
     while parsed < total:
         if (message := consumer.poll(1)) is not None:
@@ -45,4 +46,5 @@ def poll(job):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"messages": {"consume": consume, "poll": poll}[sys.argv[1]](json.loads(sys.argv[2]))}))
+    loop = {"consume": consume, "poll": poll, "untuned": partial(poll, fetching={})}[sys.argv[1]]
+    print(json.dumps({"messages": loop(json.loads(sys.argv[2]))}))
