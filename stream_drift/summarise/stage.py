@@ -22,7 +22,7 @@ from stream_drift.summarise.progress import Progress
 from stream_drift.timeline import NEVER
 
 _HELD_BYTES, _BLOCK_BYTES = 80 * 2**20, 2**20
-_FLUSH_BYTES = 48 * 2**20  # what the judge can take in without writing to disk
+_WORTH_HOLDING = 0.75  # summaries larger than this share of their rows are of thin windows, and would not merge
 _ORIGIN_BYTES = 24  # for each record
 
 Place = tuple[str, int]  # topic and partition
@@ -66,17 +66,21 @@ class _Reader:
         self.decoder = SharedDecoder(feeds[0].source, [Want(f.selector.fields, f.selector.where) for f in feeds])
         self.runs: list[Run] = []
         self.size = 0  # in bytes, of all that it and its feeds hold
-        self.reduced = self._records = 0
+        self._reduced = self._records = 0
 
-    def note(self, run: Run, now: int) -> None:
-        """Call after each batch. Rows wait until each feed may have many, since a summary of few is no smaller."""
+    def note(self, run: Run, now: int) -> bool:
+        """Call after each batch. Returns whether a flush is due, since waiting would save nothing.
+
+        Rows are left as they are until each feed may have many, since a summary of few is no smaller.
+        """
         self.runs.append(run)
         self._records += len(run.offsets)
         raw = self.decoder.size + _ORIGIN_BYTES * self._records
+        self.size, before = raw + self._reduced, self._reduced
         if raw > RAW_BYTES * len(self.feeds):
             self.reduce(now)
-            raw, self.reduced = 0, sum(feed.reduced_bytes for feed in self.feeds)
-        self.size = raw + self.reduced
+            self.size = self._reduced = sum(feed.reduced_bytes for feed in self.feeds)
+        return self._reduced - before > _WORTH_HOLDING * raw
 
     def reduce(self, now: int) -> None:
         if self.runs:
@@ -84,11 +88,11 @@ class _Reader:
             for feed, table in zip(self.feeds, tables, strict=True):
                 feed.add(table, origin)
                 feed.reduce(now)
-        self.runs, self.size, self._records, self.reduced = [], 0, 0, 0
+        self.runs, self.size, self._records, self._reduced = [], 0, 0, 0
 
     def discard(self) -> None:
         self.decoder.take()
-        self.runs, self.size, self._records, self.reduced = [], 0, 0, 0
+        self.runs, self.size, self._records, self._reduced = [], 0, 0, 0
         for feed in self.feeds:
             feed.discard()
 
@@ -111,11 +115,7 @@ class Summariser:
         self.offsets: dict[Place, int] = {}
         self._flushed: dict[Place, Bookmark] = {}
         self._pulses: dict[tuple[Feed, int], _Pulse] = {}
-        self._size = self._reduced = 0
-
-    @property
-    def full(self) -> bool:
-        return self._size > _HELD_BYTES or self._reduced > _FLUSH_BYTES
+        self._size, self.full = 0, False
 
     def assign(self, place: Place, bookmark: Bookmark, now: int) -> None:
         """Start reading a partition, or go back to its bookmark after `discard`."""
@@ -137,7 +137,7 @@ class Summariser:
         for readers in self._readers.values():
             for reader in readers:
                 reader.discard()
-        self._size = self._reduced = 0
+        self._size, self.full = 0, False
 
     def skip(self, place: Place, offset: int, reason: str) -> None:
         """Go on from another offset. Flush first: the windows around the gap become partial."""
@@ -157,10 +157,10 @@ class Summariser:
                 raise ClusterError(str(outage)) if position else outage from None
         run = Run.of(place[1], messages, now, max(reader.decoder.latest_time() for reader in readers))
         for reader in readers:
-            size, reduced = reader.size, reader.reduced
-            reader.note(run, now)
-            self._size += reader.size - size
-            self._reduced += reader.reduced - reduced
+            self._size -= reader.size
+            is_due = reader.note(run, now)
+            self._size += reader.size
+            self.full |= is_due or self._size > _HELD_BYTES
         self.offsets[place] = run.offsets[-1] + 1
 
     def _all_feeds(self) -> Iterable[Feed]:
@@ -209,7 +209,7 @@ class Summariser:
             progress = {_key(feed): _copy(feed.progress[place[1]]) for feed in self.feeds[place[0]]}
             flush.bookmarks[place] = Bookmark(self.offsets[place], self._flushed[place].first_partitions, progress)
         self._flushed |= flush.bookmarks
-        self._size = self._reduced = 0
+        self._size, self.full = 0, False
         return flush
 
     def _report(self, feed: Feed, partition: int, count: int, active: bool, caught_up: int, now: int) -> Report | None:
