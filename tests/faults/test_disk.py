@@ -12,7 +12,7 @@ from stream_drift.timeline import DAY
 from tests.support.streams import MONDAY, monitor
 from tests.support.trials import FIXED, briefly_under
 
-DAYS, ROWS, FEATURES = 12, 1_500, [f"f{number}" for number in range(150)]
+DAYS, ROWS, FEATURES = 12, 3_000, [f"f{number}" for number in range(150)]
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +47,9 @@ def test_a_state_dir_that_is_full_truncated_or_deleted_loses_nothing(begin, wide
         worker.wait_until_ready()
         worker.wait_for(lambda: spilled(trial) and not worker.metric("stream_drift_lag_records"), "files on disk")
         harm()
-        trial.produce("predictions", lagging[failures * 250 : (failures + 1) * 250], partition=1)
+        trial.produce("predictions", lagging[failures * 500 : (failures + 1) * 500], partition=1)
         worker.wait_for(lambda n=failures: worker.output.count("Going back to the last commit") > n, "the failure")
-    trial.produce("predictions", lagging[500:], partition=1)
+    trial.produce("predictions", lagging[1_000:], partition=1)
     trial.day = DAYS
     trial.assert_undisturbed()
     assert worker.running
