@@ -20,14 +20,14 @@ def tune_process() -> None:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
     sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # to `import`, None means not installed
     for name in _DEFERRED:
-        defer(name)
+        _defer(name)
     import_module("sklearn.tree")
     if sys.modules["pandas"] is None:
         del sys.modules["pandas"]
     gc.freeze()  # what is loaded by now stays, so no collection need look at it again
 
 
-def defer(name: str) -> None:
+def _defer(name: str) -> None:
     """Run a subpackage when a name in it is first wanted. importlib's LazyLoader would run it at any `import`."""
     spec = None if name in sys.modules else find_spec(name)
     if name in sys.modules or not (spec and (loader := spec.loader)):

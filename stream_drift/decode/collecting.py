@@ -32,7 +32,8 @@ class Collector:
     @property
     def size(self) -> int:
         """About how many bytes the Table would take."""
-        shared = self._per_record.size * max(self._rows, self._records) // max(self._records, 1)
+        records, rows = self._per_record.rows, self._per_row.rows
+        shared = self._per_record.size * max(rows, records) // max(records, 1)
         return shared + self._per_row.size + _ENTRY_BYTES * len(self._rejected)
 
     def latest_time(self) -> int:
@@ -40,7 +41,6 @@ class Collector:
         return max(self._per_record.latest_time(), self._per_row.latest_time())
 
     def _begin(self) -> None:
-        self._records = self._rows = 0
         self._kept: list[Sequence[int]] = []
         self._row_counts: list[int] = []
         self._rejected: dict[int, str] = {}
@@ -53,8 +53,6 @@ class Collector:
             found = {INDEX: flatten(map(range, counts)), **self._splitter.find(batch, items)}
             self._per_row.extend(found, sum(counts))
             self._row_counts += counts
-            self._rows += sum(counts)
-        self._records += len(batch.values)
         self._per_record.extend(self._content.find(batch.values) | self._metadata.find(batch), len(batch.values))
         self._kept.append(batch.records)
         self._rejected |= batch.rejected
@@ -74,20 +72,20 @@ class Collector:
 class _Columns:
     def __init__(self, fields: Iterable[Field]) -> None:
         self._builders = {field: _builder(field) for field in fields}
-        self._row_bytes, self._rows = sum(len(builder.missing) for builder in self._builders.values()), 0
+        self._row_bytes, self.rows = sum(len(builder.missing) for builder in self._builders.values()), 0
         self._names = [builder.names for field, builder in self._builders.items() if field.kind == "text"]
         self._times = [builder.parts for field, builder in self._builders.items() if field.kind == "time"]
 
     @property
     def size(self) -> int:
-        return self._rows * self._row_bytes + _ENTRY_BYTES * sum(map(len, self._names))
+        return self.rows * self._row_bytes + _ENTRY_BYTES * sum(map(len, self._names))
 
     def latest_time(self) -> int:
         batches = (np.frombuffer(parts[-1], np.int64) for parts in self._times if parts)
         return max((int(times.max(initial=NO_TIME)) for times in batches), default=NO_TIME)
 
     def extend(self, found: dict[str, Values], length: int) -> None:
-        self._rows += length
+        self.rows += length
         for field, builder in self._builders.items():
             if values := found.get(field.path):
                 builder.extend(values)

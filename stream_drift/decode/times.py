@@ -9,13 +9,12 @@ from decimal import Decimal
 from itertools import repeat
 from operator import sub
 from struct import error as PackError
-from struct import pack
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stream_drift.arrays import Array, integers
+from stream_drift.arrays import Array, integers, packer
 from stream_drift.columns import NO_TIME, as_text
 
 MICROSECONDS_IN = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
@@ -39,7 +38,7 @@ def to_milliseconds(values: Sequence[Any], zone: str = "UTC", time_format: str =
         types = set(map(type, values))
         with suppress(ValueError, TypeError, PackError):
             if types <= {int, float}:
-                return from_epoch(np.frombuffer(pack(f"{len(values)}d", *values)), time_format)
+                return from_epoch(np.frombuffer(packer(len(values), "d")(*values)), time_format)
             if types == {datetime}:
                 return _from_datetimes(values, local)
             if types == {str}:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
+from functools import cache, partial
 
 import numpy as np
 from msgspec import Struct
@@ -22,8 +20,6 @@ from stream_drift.limits import JOIN_ROWS_PER_WINDOW
 from stream_drift.sketches.rows import RowSample
 from stream_drift.summarise.values import label_values
 from stream_drift.timeline import DAY, NEVER, WEEK
-
-T = TypeVar("T")
 
 _ROW_BITS = 24  # a prediction's address is its window, then its row
 _NO_ROW = 2**_ROW_BITS - 1
@@ -226,9 +222,9 @@ class Join:
 
     def _cohort(self, index: int, age: int, *, abandoned: bool = False, off_schedule: bool = False) -> Cohort:
         monitor, waiting, absent = self._monitor, self.waiting[index], self._outcomes.if_absent
-        stored = _once(partial(self._store.read, f"join/window/{index}", _Stored))
+        stored = cache(partial(self._store.read, f"join/window/{index}", _Stored))
 
-        @_once
+        @cache
         def joined() -> tuple[Array, int]:
             return self._labels(index, age, stored().rows)
 
@@ -258,7 +254,7 @@ class Join:
             labelled=waiting.labelled,
             revision=-1 if abandoned else waiting.used,
             predictions=lambda: prediction_rows(monitor, stored().rows),
-            labels=_once(labels),
+            labels=cache(labels),
             sample=sample,
         )
 
@@ -273,15 +269,3 @@ class Join:
         outcomes.arrays[ROW] -= base
         in_time = outcomes.take(outcomes[TIME] <= rows[TIME].take(outcomes[ROW]) + int(self._outcomes.horizon))
         return settle(in_time, len(rows), self._outcomes.reduce), len(outcomes)
-
-
-def _once(compute: Callable[[], T]) -> Callable[[], T]:
-    """Like `functools.cache`, which takes longer to set up than most cohorts take to read."""
-    held: list[T] = []
-
-    def get() -> T:
-        if not held:
-            held.append(compute())
-        return held[0]
-
-    return get
