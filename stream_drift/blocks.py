@@ -18,19 +18,27 @@ ID, TIME, VALUE, SCORES, DEDUPE, CHANGE, SEGMENT = "id", "time", "value", "score
 
 
 class Piece(Struct, kw_only=True, eq=False):
-    """Some of one window's rows from one source. `layout` is the `feature_prints` that it was summarised under."""
+    """Some of one window's rows from one source. `layout` is the `feature_prints` that it was summarised under.
+
+    While they are so few that a summary would be no smaller, they are `raw`, and there is no `summary` or `rows`.
+    """
 
     layout: dict[str, str] = {}
     summary: Summary | None = None
     rows: Frame | None = None
+    raw: Frame | None = None
     ceiling: int | None = None  # if set, rows whose id hashes higher than this were left out to keep within budget
     mixed: bool = False  # some rows were summarised under another layout
     rejected: int = 0
     late: int = 0
 
+    @property
+    def accepted(self) -> int:
+        return self.summary.rows if self.summary else len(self.rows or self.raw or ())
+
     @classmethod
     def merge(cls, pieces: Sequence[Piece]) -> Piece:
-        """The pieces must share a layout."""
+        """The pieces must share a layout. Raw rows are left out: `Sketcher.merge` sees to those."""
         summaries = [piece.summary for piece in pieces if piece.summary]
         frames = [piece.rows for piece in pieces if piece.rows]
         return cls(

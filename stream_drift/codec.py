@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from stream_drift.arrays import Array
 from stream_drift.errors import StateError
 
-FORMAT = 1
+FORMAT = 2
 
 T = TypeVar("T")
 Buffer = bytes | bytearray | memoryview

@@ -43,7 +43,7 @@ class OpenWindows:
     def __init__(self, monitor: Monitor, role: Role, store: Store) -> None:
         self._monitor, self._role, self._store = monitor, role, store
         self._prefix = f"{_PREFIX}{role}/"
-        self._layout = feature_prints(monitor)
+        self._layout, self._sketcher = feature_prints(monitor), Sketcher(monitor)
         self._filed: dict[int, list[_Filed]] = {}
         for key in store.keys(self._prefix):
             window, *filed = map(int, key.removeprefix(self._prefix).split("/"))
@@ -81,24 +81,26 @@ class OpenWindows:
         return self._key(window, pieces[-1])
 
     def _compact(self, window: int, pieces: list[_Filed], generation: int) -> None:
-        merged = self._merge(window, pieces)
+        merged = self._merge(window, pieces, keep_raw=True)
         keep_smallest_ids(merged, limits.JOIN_ROWS_PER_WINDOW)
-        rows = len(merged.rows) if merged.rows else min(1, sum(filed.rows for filed in pieces))
+        rows = len(merged.rows) if merged.rows else min(1, merged.accepted)
         self._store.put(self._file(window, generation, rows), merged)
 
-    def _merge(self, window: int, pieces: list[_Filed]) -> Piece:
+    def _merge(self, window: int, pieces: list[_Filed], *, keep_raw: bool) -> Piece:
         opened = []
         for filed in pieces:
             opened.append(self._conform(self._store.read(self._key(window, filed), Piece)))
             self._store.delete(self._key(window, filed))
             self._filed[window].remove(filed)
-        return Piece.merge(opened)
+        return self._sketcher.merge(self._role, opened, keep_raw=keep_raw)
 
     def _conform(self, piece: Piece) -> Piece:
         """Recast a piece from another config: features that it lacks, or defined otherwise, are left empty."""
+        if piece.raw and piece.layout != self._layout:
+            piece = self._sketcher.merge(self._role, [piece], keep_raw=False)
         if piece.summary and piece.layout != self._layout:
             same = {name for name, mark in self._layout.items() if piece.layout.get(name) == mark}
-            old, new = piece.summary, Sketcher(self._monitor).empty_summary()
+            old, new = piece.summary, self._sketcher.empty_summary()
             old.numbers = {name: old.numbers[name] if name in same else no for name, no in new.numbers.items()}
             old.categories = {name: old.categories[name] if name in same else no for name, no in new.categories.items()}
             old.segments = {n: old.segments[n] if SEGMENT + n in same else no for n, no in new.segments.items()}
@@ -127,5 +129,5 @@ class OpenWindows:
                 count = len(waiting)
                 if self._role == "outcomes":
                     count = max(1, int(np.searchsorted(np.cumsum([f.rows for f in waiting]), _OUTCOMES_AT_ONCE)))
-                yield window, self._merge(window, waiting[:count])
+                yield window, self._merge(window, waiting[:count], keep_raw=False)
             del self._filed[window]

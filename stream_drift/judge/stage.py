@@ -131,9 +131,7 @@ class Judge:
     def _merged(self, role: Role, index: int) -> Piece:
         """One window's piece. Rows that came for a window already closed count as late in this one."""
         pieces = [
-            piece
-            if window == index
-            else Piece(rejected=piece.rejected, late=piece.late + (piece.summary.rows if piece.summary else 0))
+            piece if window == index else Piece(rejected=piece.rejected, late=piece.late + piece.accepted)
             for window, piece in self._open[role].take_through(index)
         ]
         return Piece.merge(pieces)

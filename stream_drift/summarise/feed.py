@@ -134,11 +134,10 @@ class Feed:
         self.reduce(now)
         parcels, calendar = [], self.monitor.calendar
         for window in sorted(self._pieces):
-            piece = Piece.merge(self._pieces.pop(window))
+            piece = self._sketcher.merge(self.role, self._pieces.pop(window), keep_raw=True)
             piece.layout = self._layout
-            rows = piece.summary.rows if piece.summary else len(piece.rows or ())
             span = (NEVER, NEVER) if window == NEVER else (calendar.start(window), calendar.end(window))
-            parcels.append(Parcel(self.role, window, *span, rows, pack(piece)))
+            parcels.append(Parcel(self.role, window, *span, piece.accepted, pack(piece)))
         ledger = self.ledger
         for rejection in ledger.rejections:
             rejection.total = ledger.counts["rejected"]
@@ -151,7 +150,7 @@ def _places(origin: Origin, records: Array) -> Frame:
 
 
 def _size(piece: Piece) -> int:
-    size = piece.rows.nbytes if piece.rows else 0
+    size = sum(frame.nbytes for frame in (piece.rows, piece.raw) if frame)
     if summary := piece.summary:
         size += summary.sample.numbers.nbytes + sum(2 * grid.cells.nbytes for grid in summary.numbers.values())
         size += sum(80 * len(sketch.names) for sketch in summary.categories.values())

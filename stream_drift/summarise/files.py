@@ -28,7 +28,8 @@ class PredictionTimes:
 
     def note(self, block: Block) -> None:
         for parcel in block.parcels:
-            if parcel.role == "predictions" and (rows := unpack(parcel.piece, Piece, copy=False).rows):
+            piece = unpack(parcel.piece, Piece, copy=False) if parcel.role == "predictions" else Piece()
+            if rows := piece.rows or piece.raw:
                 self._parts.append(Frame({name: rows[name].copy() for name in (ID, TIME)}))
 
     @cached_property

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec import structs
 
+from stream_drift import limits
 from stream_drift.arrays import Array, combine_hashes, groups, hash_texts
 from stream_drift.blocks import CHANGE, DEDUPE, ID, SCORES, SEGMENT, TIME, VALUE, Piece
 from stream_drift.columns import NO_HASH, Coded
-from stream_drift.config import Monitor, Role
+from stream_drift.config import PREDICTION, Monitor, Role
 from stream_drift.frame import Frame, without_unused
 from stream_drift.sketches.categories import Categories
 from stream_drift.sketches.grid import Grid
@@ -51,6 +53,20 @@ class Sketcher:
         if role == "outcomes":
             return Piece(rows=rows.only(ID, TIME, VALUE, DEDUPE, CHANGE))
         rows = Frame(rows.arrays, {name: without_unused(text) for name, text in rows.texts.items()})
+        if len(rows) > limits.RAW_ROWS:
+            return self._summarised(role, rows)
+        return Piece(raw=rows.take(np.arange(len(rows))))  # a view would keep its whole table in memory
+
+    def merge(self, role: Role, pieces: Sequence[Piece], *, keep_raw: bool) -> Piece:
+        """With `keep_raw`, rows stay raw if they all are, and are still few."""
+        raws = [piece.raw for piece in pieces if piece.raw]
+        if len({(*raw.arrays, *raw.texts) for raw in raws}) == 1:  # a rolling deploy may mix two sets of columns
+            raws = [Frame.concat(raws)]
+            if keep_raw and len(raws[0]) <= limits.RAW_ROWS and not any(piece.summary for piece in pieces):
+                return structs.replace(Piece.merge(pieces), raw=raws[0])
+        return Piece.merge([*pieces, *(self._summarised(role, raw) for raw in raws)])
+
+    def _summarised(self, role: Role, rows: Frame) -> Piece:
         summary = self.summary(rows)
         return Piece(summary=summary, rows=self._join_rows(role, rows) if self.keeps_rows else None)
 
@@ -106,7 +122,7 @@ class Sketcher:
 
     def _join_rows(self, role: Role, rows: Frame) -> Frame:
         joined = rows.only(ID, TIME, SCORES, *(SEGMENT + name for name in self.monitor.segments))
-        if role == "predictions" and self.monitor.predictions.prediction:
+        if role == "predictions" and FEATURE + PREDICTION in (*rows.arrays, *rows.texts):
             values = predicted_values(rows)
             # Rows that can get no label stay, without a value, so that an outcome for one is not called unmatched.
             joined.arrays[VALUE] = np.where(rows[ELIGIBLE], values, np.nan) if ELIGIBLE in rows.arrays else values

@@ -13,6 +13,11 @@ from tests.support.streams import assert_same_events, backtested, config, monito
 FIXED = {"reference": {"method": "fixed", "length": "3d"}, "thresholds": {"method": "fixed"}, "outcomes": False}
 
 
+@pytest.fixture(autouse=True, params=[0, 8_192], ids=["summaries", "raw rows"])
+def raw_rows(request, monkeypatch):
+    monkeypatch.setattr(limits, "RAW_ROWS", request.param)
+
+
 def watching(**features):
     return config(monitor(predictions={"features": features}, **FIXED))
 
@@ -68,6 +73,14 @@ def test_windows_that_two_configs_covered_are_partial(tmp_path, judge_first):
     assert [window.rows for window in cluster.windows] == [400] * 12
     assert {cohort.labelled for cohort in cluster.cohorts if cohort.final} == {400}
     assert cluster.alerts == []
+
+
+def test_a_version_field_that_is_added_in_mid_window_counts_from_then_on(tmp_path):
+    cluster, predictions = Simulation(watching(amount="numeric"), tmp_path), traffic(3, 400)[0]
+    cluster.produce("predictions", predictions[:600])
+    deploy(cluster.run(), config(monitor(predictions={"features": {"amount": "numeric"}, "version": "model"}, **FIXED)))
+    cluster.produce("predictions", [row | {"model": "v2"} for row in predictions[600:]])
+    assert [(window.rows, window.version) for window in cluster.settle().windows] == [(400, None), *[(400, "v2")] * 2]
 
 
 def test_a_new_window_length_resolves_alerts_and_starts_afresh(tmp_path):

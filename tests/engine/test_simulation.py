@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from stream_drift import limits
 from stream_drift.events import AlertFiring
 from stream_drift.kafka import chunks
 from tests.support.simulation import Simulation
@@ -38,6 +39,7 @@ def test_any_schedule_gives_the_events_of_a_backtest(scenario, seed, tmp_path, m
     settings, predictions, outcomes, expected = scenario
     dice = random.Random(seed)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", dice.choice([3_000, 480_000]))
+    monkeypatch.setattr(limits, "RAW_ROWS", [0, 10, 50, 8_192][seed % 4])
     counts, workers = {"predictions": dice.randint(1, 6), "outcomes": dice.randint(1, 4)}, dice.randint(1, 3)
     cluster = Simulation(settings, tmp_path, counts, workers, memory_bytes=dice.choice([0, 2**25]))
     cluster.produce("predictions", predictions, lambda _: dice.randrange(counts["predictions"]))
