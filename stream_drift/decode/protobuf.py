@@ -4,7 +4,7 @@ from base64 import b64decode
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from io import BytesIO
 from itertools import compress, islice, repeat
@@ -14,7 +14,7 @@ from confluent_kafka.schema_registry.common.serde import SchemaId
 from confluent_kafka.serialization import SerializationError
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_drift.columns import as_text
@@ -28,6 +28,7 @@ SCHEMA_TYPE = "PROTOBUF"
 SCHEMA_FORM = "serialized"
 BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
 _FIRST_TYPE = b"\0"
+_DAMAGE = (DecodeError, UnicodeError)
 _MISMATCH = "the value does not match its Protobuf schema, or is nested too deeply"
 
 
@@ -66,16 +67,28 @@ def _add_built_in(pool: DescriptorPool, file: Any) -> None:
     pool.AddSerializedFile(file.serialized_pb)
 
 
+def _list_types(pool: DescriptorPool, item: Any) -> list[Any]:
+    """The classes of a list of bytes and a list of such messages, which are written alike."""
+    package = f"stream_drift.lists.{item.full_name}"
+    file = FileDescriptorProto(name=package, package=package, dependency=[item.file.name])
+    field: dict[str, Any] = {"name": "items", "number": 1, "label": "LABEL_REPEATED"}
+    file.message_type.add(name="_Bytes").field.add(**field, type="TYPE_BYTES")
+    file.message_type.add(name="_Messages").field.add(**field, type="TYPE_MESSAGE", type_name=f".{item.full_name}")
+    pool.Add(file)
+    return [GetMessageClass(pool.FindMessageTypeByName(f"{package}.{kind.name}")) for kind in file.message_type]
+
+
 class _Parser:
     def __init__(self, file: Any, pool: DescriptorPool, names: set[str] | None) -> None:
         self._file = file
         self._pool = pool
         self._names = names
+        self._lists_of = cache(partial(_list_types, pool))
 
     def of_type(self, prefix: bytes) -> Parse:
         names, types = [self._file.package], self._file.message_type
         for index in _read_indexes(prefix)[0]:
-            if not 0 <= index < len(types):
+            if not 0 <= index < len(types) or types[index].options.map_entry:
                 return refuse(_MISMATCH)
             names.append(types[index].name)
             types = types[index].nested_type
@@ -83,7 +96,7 @@ class _Parser:
 
     def _documents(self, descriptor: Any, bodies: list[bytes]) -> Results:
         kind, fields = GetMessageClass(descriptor), descriptor.fields_by_name
-        messages, reasons = map_each(kind.FromString, bodies, errors=(DecodeError, UnicodeError), reason=_MISMATCH)
+        messages, reasons = self._messages(descriptor, bodies)
         for position in reasons:
             messages[position] = kind()
         if self._names is None or len(self._names) > 4 * len(fields):
@@ -95,6 +108,13 @@ class _Parser:
         # Structs are quicker to make than dicts. All that are read together must be of one type, whatever the schema.
         columns = [self._column(fields[name], messages) if name in fields else [None] * len(bodies) for name in names]
         return list(map(struct_of(tuple(zip(names, repeat(Any)))), *columns)), reasons
+
+    def _messages(self, descriptor: Any, bodies: list[bytes]) -> Results:
+        """Parsed as one list they share one arena, and take a third of the time."""
+        of_bytes, of_messages = self._lists_of(descriptor)
+        with suppress(*_DAMAGE, EncodeError):
+            return of_messages.FromString(of_bytes(items=bodies).SerializeToString()).items[:], {}
+        return map_each(GetMessageClass(descriptor).FromString, bodies, errors=_DAMAGE, reason=_MISMATCH)
 
     def _dicts(self, descriptor: Any, messages: Sequence[Any]) -> list[Any]:
         fields = [field for field in descriptor.fields if self._names is None or field.name in self._names]

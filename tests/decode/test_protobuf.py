@@ -123,6 +123,17 @@ def test_one_bad_record_among_plain_ones(write, protobuf, bad, place):
     assert ([row[1:] for row in rows(table, fields)], list(table.rejected)) == ([(1.5, "a"), (0, "b")], [place])
 
 
+def test_indexes_that_lead_to_the_entry_of_a_map_are_damage(write, protobuf):
+    good = write("ml.Scored", "x: 2").value()
+    assert list(decode([good[:5] + b"\x04\0\0\x08\x01", good], [number("x")], **protobuf).rejected) == [0]
+
+
+def test_a_record_that_is_cut_short_takes_nothing_from_the_next(write, protobuf):
+    cut, whole = write("Flat", 'shop: "abcdefghijklm"').value()[:-11], write("Flat", "x: 1").value()
+    table = decode([cut, whole], [number("x")], **protobuf)
+    assert (rows(table, [number("x")]), list(table.rejected)) == ([(1, 1)], [0])
+
+
 def test_explode(write, protobuf):
     fields = [number("x"), number("items.price")]
     assert read([write("ml.Scored", FULL)], fields, explode="items", **protobuf) == [(1.5, 1), (1.5, 2)]
