@@ -51,7 +51,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     from stream_drift.config import parse_config
-    from stream_drift.setup.connection import read_settings, registry_settings, without_secrets
+    from stream_drift.config.registry_url import registry_settings
+    from stream_drift.setup.connection import read_settings, without_secrets
     from stream_drift.setup.drafting import draft_monitors, name_from
     from stream_drift.setup.sample import Request
     from stream_drift.setup.yaml_text import Noted, Unused, lines_of
@@ -59,7 +60,7 @@ def execute(options: Namespace) -> int:
     _require_room(options)
     kafka = {"bootstrap.servers": "localhost:9092"} | read_settings(options.X, options.kafka_config)
     kafka["bootstrap.servers"] = options.bootstrap_servers or kafka["bootstrap.servers"]
-    registry = registry_settings(options.schema_registry) if options.schema_registry else {}
+    registry = registry_settings(options.schema_registry, "--schema-registry") if options.schema_registry else {}
     name = options.monitor or name_from(options.topic or options.predictions.name.partition(".")[0])
     stand_in = {"name": name, "timezone": options.timezone, "task": "binary", "predictions": {"topic": "any"}}
     access = {"name": options.group, "kafka": kafka, "schema_registry": registry or None, "monitors": [stand_in]}

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
-from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
 from stream_drift.config.monitor import Registry, Source
+from stream_drift.config.registry_url import registry_settings
 from stream_drift.decode.batch import Batch, Parse, Unreadable, map_groups, refuse
 from stream_drift.errors import ClusterError, ConfigError
 
@@ -53,12 +52,13 @@ class RegistryReader:
         parser_for = partial(self._parser_for, time.monotonic() + _LOOKUP_SECONDS)
         frame, body = self._split(marks[0], values[0])
         start = len(values[0]) - len(body)
-        alike = marks.count(marks[0]) == len(marks) and all(map(bytes.startswith, values, repeat(values[0][:start])))
+        bodies = list(map(bytes.removeprefix, values, repeat(values[0][:start])))
+        removed = sum(map(len, values)) - sum(map(len, bodies))
+        alike = marks.count(marks[0]) == len(marks) and removed == start * len(values)
         if alike and body and start >= 0:  # a damaged frame leaves no body, or leaves part of a header in it
-            batch.values, reasons = parser_for(frame)(list(map(itemgetter(slice(start, None)), values)))
+            batch.values, reasons = parser_for(frame)(bodies)
         else:
-            frames, bodies = zip(*map(self._split, marks, values), strict=True)
-            batch.values, reasons = map_groups(parser_for, frames, bodies)
+            batch.values, reasons = map_groups(parser_for, *zip(*map(self._split, marks, values), strict=True))
         batch.drop(reasons)
         # Only after a whole batch, so that each try at a batch of many unknown ids gets further than the last.
         if time.monotonic() > self._forget_at:
@@ -128,15 +128,7 @@ def _connect(registry: Registry) -> Any:
     from confluent_kafka.schema_registry import SchemaRegistryClient
 
     settings = _CLIENT_DEFAULTS | ({"url": registry} if isinstance(registry, str) else registry)
-    try:
-        urls = [urlsplit(url.strip()) for url in str(settings.get("url")).split(",")]
-        if not all(url.scheme in ("http", "https") and url.hostname and url.port != 0 for url in urls):
-            raise ValueError
-    except ValueError:
-        raise ConfigError("`schema_registry` needs a URL such as https://registry.example:8081.") from None
-    if urls[0].username:  # the HTTP library logs each URL, so the password travels apart
-        settings["basic.auth.user.info"] = f"{unquote(urls[0].username)}:{unquote(urls[0].password or '')}"
-    settings["url"] = ",".join(url._replace(netloc=url.netloc.rpartition("@")[2]).geturl() for url in urls)
+    settings |= registry_settings(str(settings.get("url")), "`schema_registry`")
     try:
         return SchemaRegistryClient(settings)
     except (ValueError, TypeError, AttributeError, OSError) as error:

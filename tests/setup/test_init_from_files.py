@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from stream_drift.config import Const, load_config
+from stream_drift.config.registry_url import registry_settings
 from stream_drift.errors import ConfigError
-from stream_drift.setup.connection import registry_settings
 from stream_drift.timeline import DAY, HOUR, MINUTE, WEEK, to_datetime
 from tests.support.traffic import START, labels_for, payments, rankings, run, write_lines
 
@@ -216,7 +216,7 @@ def test_secrets_become_variables(tmp_path, capsys, monkeypatch):
 def test_a_registry_password_is_kept_out_of_the_config_whatever_it_holds(password, init, monkeypatch):
     monkeypatch.setenv("SCHEMA_REGISTRY_BASIC_AUTH_USER_INFO", "exported")
     urls = f"http://app:{password}@127.0.0.1:1, http://app:{password}@127.0.0.1:2/sr"
-    assert registry_settings(urls)["basic.auth.user.info"] == f"app:{password}"
+    assert registry_settings(urls, "it")["basic.auth.user.info"] == f"app:{password}"
     assert init(payments(), None, "--schema-registry", urls)[0].predictions.schema_registry == {
         "url": "http://127.0.0.1:1,http://127.0.0.1:2/sr",
         "basic.auth.user.info": "exported",
@@ -224,6 +224,6 @@ def test_a_registry_password_is_kept_out_of_the_config_whatever_it_holds(passwor
 
 
 def test_a_registry_is_a_url_or_a_variable():
-    assert registry_settings("${REGISTRY}") == {"url": "${REGISTRY}"}
+    assert registry_settings("${REGISTRY}", "it") == {"url": "${REGISTRY}"}
     with pytest.raises(ConfigError, match="needs a URL"):
-        registry_settings("app:secret@127.0.0.1:1")
+        registry_settings("app:secret@127.0.0.1:1", "it")
