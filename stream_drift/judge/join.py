@@ -131,15 +131,7 @@ class Join:
         outcomes = piece.rows.take(np.argsort(piece.rows[ID]))
         ids = outcomes.arrays[KEY] = outcomes.arrays.pop(ID)
         self._state.latest = max(self.latest, int(outcomes[TIME].max()))
-        addresses, unfound = np.full(len(ids), NEVER), np.arange(len(ids))
-        for run in self._index.newest_first():
-            positions = run[KEY].searchsorted(ids, "right") - 1
-            found = run[KEY].take(positions) == ids
-            hits, misses = found.nonzero()[0], (~found).nonzero()[0]
-            addresses[unfound.take(hits)] = run[_ADDRESS].take(positions.take(hits))
-            ids, unfound = ids.take(misses), unfound.take(misses)
-            if not len(ids):
-                break
+        addresses = self._index.latest(ids, _ADDRESS, NEVER)
         known = addresses >= next(iter(self.waiting), step + 1) << _ROW_BITS
         scored = known & (addresses & _NO_ROW != _NO_ROW)
         self._file(step, outcomes.take(scored), addresses[scored])

@@ -24,6 +24,11 @@ class _Run:
     rows: int
     generation: int
     originals: list[str]
+    sieved: bool = False
+
+    @property
+    def sieve(self) -> str:
+        return f"sieve/{self.name}"
 
 
 class Runs:
@@ -61,6 +66,7 @@ class Runs:
             self._store.put(name, whole.take(np.argsort(whole[KEY], kind="stable")), durable=False)
             for part in newest:
                 (self._store.shut if part.name in part.originals else self._store.delete)(part.name)
+                self._store.delete(part.sieve)
             del self._runs[-len(newest) :]
             originals = [original for part in newest for original in part.originals]
             self._enter(_Run(name, max(part.window for part in newest), rows, run.generation + 1, originals))
@@ -69,13 +75,39 @@ class Runs:
         """A merged run stays until its newest part is due."""
         while self._runs and (self._runs[0].window < window or self.rows > most_rows):
             run = self._runs.pop(0)
-            for name in (run.name, *run.originals):
+            for name in (run.name, run.sieve, *run.originals):
                 self._store.delete(name)
 
     def newest_first(self, since: int | None = None) -> Iterator[Frame]:
         for run in reversed(self._runs):
             if since is None or run.window >= since:
                 yield self._store.open(run.name)
+
+    def latest(self, keys: Array, column: str, absent: int) -> Array:
+        """For each of some sorted hashes, a column's value in the last row of the newest run that has it."""
+        values, left = np.full(len(keys), absent), len(keys)
+        octets, bits = keys.view(np.int64) >> 3, np.uint8(1) << (keys.astype(np.uint8) & 7)
+        for run in reversed(self._runs):
+            sieve = self._sieve(run)
+            likely = (sieve.take(octets & len(sieve) - 1) & bits).astype(bool).nonzero()[0]
+            if len(likely):
+                rows, wanted = self._store.open(run.name), keys.take(likely)
+                positions = rows[KEY].searchsorted(wanted, "right") - 1
+                hits = (rows[KEY].take(positions) == wanted).nonzero()[0]
+                found = likely.take(hits)
+                values[found], bits[found] = rows[column].take(positions.take(hits)), 0
+                if not (left := left - len(found)):
+                    break
+        return values
+
+    def _sieve(self, run: _Run) -> Array:
+        """A bit for each ending that the run's hashes have, so that few misses cost a search."""
+        if not run.sieved:
+            flags = np.zeros(8 << run.rows.bit_length(), bool)
+            flags[self._store.open(run.name)[KEY].view(np.int64) & len(flags) - 1] = True
+            self._store.put(run.sieve, Frame({KEY: np.packbits(flags, bitorder="little")}), durable=False)
+            run.sieved = True
+        return self._store.open(run.sieve)[KEY]
 
     def between(self, low: int, high: int, since: int) -> Frame | None:
         """The rows whose key is at least `low` and under `high`, from runs of window `since` or later."""

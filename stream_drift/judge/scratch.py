@@ -8,6 +8,7 @@ import os
 import shutil
 import tempfile
 import uuid
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from stream_drift.codec import Buffer, unpack
 from stream_drift.errors import StateError
 from stream_drift.frame import Frame
 
-_MOST_OPEN, _OPEN_BYTES = 128, 64 * 2**20  # each open map holds a file descriptor
+_MOST_OPEN, _OPEN_BYTES = 1_024, 64 * 2**20
+_MAPPED_BYTES = 2**21  # from this size on, a file is mapped and not copied
+_SPARE_FILES = 64  # of each size: writing over a file costs a third as much as making one
 
 
 class CacheError(StateError):
@@ -29,7 +32,8 @@ class Scratch:
         self._folder = (parent or Path(tempfile.gettempdir())) / f"scratch-{uuid.uuid4().hex}"
         self._room, self._open_room = memory_bytes, _OPEN_BYTES
         self._held: dict[int, Buffer] = {}
-        self._spilled_sizes: dict[int, int] = {}
+        self._spilled: dict[int, tuple[str, int]] = {}  # each value's path and size
+        self._spare: dict[int, list[str]] = defaultdict(list)  # by the bit length of their size
         self._open: dict[int, Frame] = {}
         self._numbers = itertools.count()
 
@@ -41,15 +45,14 @@ class Scratch:
             self._spill(next(iter(self._held)))
         return number
 
-    def _path(self, number: int) -> str:
-        return f"{self._folder}/{number}"
-
     def _spill(self, number: int) -> None:
+        spare = self._spare[len(self._held[number]).bit_length()]
+        path, mode = (spare.pop(), "r+b") if spare else (f"{self._folder}/{number}", "wb")
         try:
-            if not self._spilled_sizes:
+            if not self._spilled:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            with open(self._path(number), "wb") as file:
-                self._spilled_sizes[number] = file.write(self._held[number])
+            with open(path, mode) as file:
+                self._spilled[number] = path, file.write(self._held[number])
         except OSError as error:
             raise self._failure(error.strerror) from None
         self.shut(number)
@@ -58,11 +61,13 @@ class Scratch:
     def read(self, number: int) -> Buffer:
         if number in self._held:
             return self._held[number]
-        try:
-            with open(self._path(number), "rb", buffering=0) as file:
-                return memoryview(mmap.mmap(file.fileno(), self._spilled_sizes[number], access=mmap.ACCESS_READ))
-        except (OSError, ValueError):
-            raise self._failure("a file was deleted or cut short") from None
+        path, size = self._spilled[number]
+        with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
+            if size >= _MAPPED_BYTES:
+                return memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
+            if len(value := file.read(size)) == size:
+                return value
+        raise self._failure("a file was deleted or cut short")
 
     def open(self, number: int) -> Frame:
         """A frame, which stays unpacked until `shut`, if there is room.
@@ -85,10 +90,14 @@ class Scratch:
         self.shut(number)
         if number in self._held:
             self._room += len(self._held.pop(number))
+            return
+        path, size = self._spilled.pop(number)
+        # A map may outlive its value, so only a file that is read by copying can be written over.
+        if size < _MAPPED_BYTES and len(spare := self._spare[size.bit_length()]) < _SPARE_FILES:
+            spare.append(path)
         else:
-            del self._spilled_sizes[number]
             with suppress(FileNotFoundError):
-                os.unlink(self._path(number))
+                os.unlink(path)
 
     def close(self) -> None:
         self._open.clear()

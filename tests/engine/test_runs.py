@@ -26,6 +26,21 @@ def test_a_search_finds_every_row_once_in_few_runs(tmp_path, monkeypatch, memory
     assert [len(run) for run in stored.newest_first()] == [800] + [2_400] * 8
 
 
+@pytest.mark.parametrize("memory_bytes", [0, 2**30])
+def test_the_latest_row_of_each_hash_is_found_until_its_run_is_dropped(tmp_path, memory_bytes):
+    random, store, latest = np.random.default_rng(0), Store(Scratch(tmp_path, memory_bytes)), {}
+    hashes, stored = np.sort(random.integers(0, 2**64, 5_000, np.uint64)), Runs(store, "runs", durable=False)
+    for window in range(80):
+        keys = np.sort(random.choice(hashes, 60))
+        stored.add(window, Frame({KEY: keys, "window": np.full(60, window)}))
+        latest |= dict.fromkeys(keys.tolist(), window)
+        wanted = np.sort(random.choice(hashes, 500))
+        assert stored.latest(wanted, "window", -1).tolist() == [latest.get(key, -1) for key in wanted.tolist()]
+    stored.drop_before(80)
+    assert set(stored.latest(hashes, "window", -1).tolist()) == {-1}
+    assert store.keys() == []
+
+
 def test_a_run_from_before_a_column_was_configured_gets_zeros_and_is_not_changed(tmp_path):
     stored = Runs(Store(Scratch(tmp_path)), "runs", durable=True)
     stored.add(0, Frame({KEY: np.array([1])}))
