@@ -2,10 +2,14 @@
 
 The judge's work goes by windows and not by messages, so each case states its rows in a window, and that work is
 also shown alone. --rows sizes the main case, and the others in proportion.
+
+A machine's speed drifts, and a topic's first reading may come from disk. So the main case is run again before every
+run of another, and of repeated runs the cheapest counts.
 """
 
 import time
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from benchmarks.encoding import encoders
 from benchmarks.measuring import heading, options, row
@@ -40,20 +44,42 @@ CASES = {
 TRICKLE = 10  # messages a second, half of them outcomes
 
 
-def run_case(kafka, workload):
-    """The stream, the worker's cost, its CPU in the judge, and the CPU of loops that only decode with the library."""
+class Result(NamedTuple):
+    """CPU in µs a message and ns a byte, the judge's ms a window, and peak MB."""
+
+    a_message: float
+    a_byte: float
+    judging: float
+    memory: float
+
+
+def workload_of(case, rows):
+    _, size, shape = CASES[case]
+    return Workload(round(rows * size / 10) * 10, **{"windows": 20} | shape)
+
+
+def run_worker(stream, **settings):
+    with Service(stream, **settings) as service:
+        cost, judging = service.timed(), service.metric("stage_cpu_seconds_total", stage="judge")
+    units = cost.cpu / stream.messages * 1e6, cost.cpu / stream.written["bytes"] * 1e9
+    return Result(*units, judging / (stream.workload.windows * stream.workload.monitors) * 1e3, cost.memory)
+
+
+def run_case(base, workload, repeat):
+    """The results of the case and of the main one, and µs a message for loops that only decode with the library."""
     with ExitStack() as stack:
-        settings, encode, peers = {}, None, []
+        settings, encode = {}, None
         if workload.format != "json":
             registry = stack.enter_context(StandInRegistry())
             settings, encode = {"schema_registry": registry.url}, encoders(workload, registry)
-        stream = stack.enter_context(filled(kafka, workload, encode))
-        with Service(stream, **settings) as service:
-            cost, judging = service.timed(), service.metric("stage_cpu_seconds_total", stage="judge")
-        if encode:
-            job = settings | {"format": workload.format}
-            peers = [run_peer(name, stream, **job).cpu for name in ("parser", "deserializer")]
-        return stream, cost, judging, peers
+        stream = base if workload == base.workload else stack.enter_context(filled(base.kafka, workload, encode))
+        mains, ours, loops = [], [], {"parser": [], "deserializer": []} if encode else {}
+        for _ in range(repeat):
+            mains.append(run_worker(base))
+            ours.append(mains[-1] if stream is base else run_worker(stream, **settings))
+            for name, costs in loops.items():
+                costs.append(run_peer(name, stream, format=workload.format, **settings).cpu / stream.messages * 1e6)
+        return min(ours), min(mains), [min(costs) for costs in loops.values()]
 
 
 def trickle_share(kafka, seconds):
@@ -69,21 +95,19 @@ def trickle_share(kafka, seconds):
 def main():
     parser = options(__doc__, 2_000_000, [*CASES, "trickle"])
     parser.add_argument("--seconds", type=float, default=60, help="how long to watch the trickle")
-    chosen, base, libraries = parser.parse_args(), None, {}
-    costs = "CPU µs a message", "to main", "CPU ns a byte", "to main", "Judge, ms a window", "Peak MB"
-    heading("Case", "Messages", "Rows a window", *costs)
-    with cluster() as kafka:
-        for title, size, shape in (case for name, case in CASES.items() if name in chosen.only):
-            workload = Workload(round(chosen.rows * size / 10) * 10, **{"windows": 20} | shape)
-            stream, cost, judging, peers = run_case(kafka, workload)
-            units = cost.cpu / stream.messages * 1e6, cost.cpu / stream.written["bytes"] * 1e9
-            base, windows = base if shape else units, workload.windows * workload.monitors
-            cells = [f"{stream.messages:,}", f"{workload.rows // windows:,}"]
-            for place, unit in enumerate(units):
-                cells += [f"{unit:.2f}", f"{unit / base[place]:.2f}" if base else "-"]
-            row(title, *cells, f"{judging / windows * 1e3:.0f}", f"{cost.memory:,.0f}")
-            if peers:
-                libraries[title] = [f"{cpu / stream.messages * 1e6:.2f}" for cpu in (cost.cpu, *peers)]
+    parser.add_argument("--repeat", type=int, default=1, help="run each case so many times")
+    chosen, libraries = parser.parse_args(), {}
+    costs = "CPU µs a message", "The main case's", "CPU a byte, to main", "Judge, ms a window", "Peak MB"
+    heading("Case", "Rows a window", *costs)
+    with cluster() as kafka, filled(kafka, workload_of("main", chosen.rows)) as base:
+        for case in filter(chosen.only.__contains__, CASES):
+            title, workload = CASES[case][0], workload_of(case, chosen.rows)
+            ours, usual, loops = run_case(base, workload, chosen.repeat)
+            cpu = (f"{figure:.2f}" for figure in (ours.a_message, usual.a_message, ours.a_byte / usual.a_byte))
+            rows = workload.rows // (workload.windows * workload.monitors)
+            row(title, f"{rows:,}", *cpu, f"{ours.judging:.0f}", f"{ours.memory:,.0f}")
+            if loops:
+                libraries[title] = [f"{figure:.2f}" for figure in (ours.a_message, *loops)]
         if libraries:
             heading("CPU µs a message", "`run`", "`poll()` and the bare parser", "`poll()` and confluent-kafka's")
             for title, cells in libraries.items():
