@@ -26,6 +26,7 @@ _FIXED = {
     "isolation.level": "only committed records are read",
     "allow.auto.create.topics": "topics are only created on purpose",
 }
+_FETCH_SIZES = {"fetch.max.bytes", "fetch.message.max.bytes", "max.partition.fetch.bytes"}
 _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -65,8 +66,13 @@ def _make(kind: Callable[..., Client], config: Config, defaults: Mapping[str, An
         raise ConfigError(f"kafka: {error.args[0].str()}. Correct that librdkafka setting.") from None
 
 
-def make_consumer(config: Config, group: str | None = None, settings: Mapping[str, Any] | None = None) -> Consumer:
-    """Reads committed records, reports the ends of partitions, and commits nothing by itself."""
+def make_consumer(
+    config: Config, group: str | None = None, settings: Mapping[str, Any] | None = None, *, patience: int = 0
+) -> Consumer:
+    """Reads committed records, reports the ends of partitions, and commits nothing by itself.
+
+    With `patience`, brokers hold live records for up to so many milliseconds, to send fewer and larger answers.
+    """
     defaults: dict[str, Any] = {
         "group.protocol": "classic",
         "topic.metadata.refresh.interval.ms": 15_000,
@@ -75,6 +81,8 @@ def make_consumer(config: Config, group: str | None = None, settings: Mapping[st
         "queued.max.messages.kbytes": 16_384,
         "fetch.queue.backoff.ms": 5,
     }
+    if patience and not config.kafka.keys() & _FETCH_SIZES:  # below the least size, even a backlog would be held
+        defaults |= {"fetch.min.bytes": 2**19, "fetch.wait.max.ms": patience}
     if config.kafka.get("group.protocol", "classic") == "classic":
         defaults |= {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 15_000}
     fixed = {

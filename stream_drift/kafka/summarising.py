@@ -5,8 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator
-from itertools import groupby
-from typing import Any
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -15,6 +13,7 @@ from stream_drift.codec import pack, unpack, verify
 from stream_drift.config import Config
 from stream_drift.decode import RegistryOutage
 from stream_drift.kafka.clients import make_consumer
+from stream_drift.kafka.intake import Intake
 from stream_drift.kafka.membership import Membership
 from stream_drift.kafka.metrics import Metrics
 from stream_drift.kafka.reading import Place, Replay, is_end, offsets_at
@@ -29,6 +28,7 @@ _log = logging.getLogger(__name__)
 _BATCH = 500
 _SLICE = 0.2  # seconds of reading before the judge gets its turn
 _WAIT = 0.1  # seconds to wait for records when there is no other work
+_PATIENCE = 250  # milliseconds
 _REGISTRY_RETRY = 2 * SECOND
 
 
@@ -41,7 +41,8 @@ class Summarising:
         self._interval = min(config.flush, config.idle)
         self._watermarks = Watermarks(admin, source_topics(config), self._interval // 2)
         self._transactions = Transactions(config, f"{config.name}-summarise-{worker_id}")
-        self._fetcher = make_consumer(config)
+        self._fetcher = make_consumer(config, patience=min(_PATIENCE, self._interval // 4))
+        self._intake = Intake(self._is_read)
         self._member = Membership(config, config.name, source_topics(config))
         self._log = StateLog(progress_topic(config), 0)
         self._reading: set[Place] = set()
@@ -71,13 +72,18 @@ class Summarising:
             and time.monotonic() < deadline
         ):
             pass
-        self._watermarks.refresh({place: self._stage.offsets[place] for place in self._reading})
-        self._metrics.lag = self._watermarks.lag
         if self._stage.full or now() >= self._flushed_at + self._interval:
             self.commit()
+        else:
+            self._check_ends()
+
+    def _check_ends(self) -> None:
+        self._watermarks.refresh({place: self._stage.offsets[place] for place in self._reading})
+        self._metrics.lag = self._watermarks.lag
 
     def reset(self) -> None:
         self._stage.discard()
+        self._intake = Intake(self._is_read)
         for place in self._member.revoked:
             self._stage.revoke(place)
         self._member.revoked.clear()
@@ -156,36 +162,47 @@ class Summarising:
         if any(map(Message.error, batch)):
             messages = [message for message in batch if message.error() is None]
             notices = [message for message in batch if message.error() is not None]
-        clock = now()
-        for topic, of_topic in groupby(messages, Message.topic):
-            for partition, run in groupby(of_topic, Message.partition):
-                self._consume((topic, partition), list(run), clock)  # type: ignore[arg-type]
+        for topic in self._intake.add(messages):
+            self._consume(topic)
         for notice in notices:
             self._notice(notice)
         return len(batch) == _BATCH
 
-    def _consume(self, place: Place, messages: list[Any], clock: int) -> None:
-        if place in self._reading and place not in self._resting:
+    def _is_read(self, place: Place) -> bool:
+        return place in self._reading and place not in self._resting
+
+    def _consume(self, topic: str) -> None:
+        gathered = self._intake.take(topic)
+        if records := gathered.records:
             try:
-                self._stage.consume(place, messages, clock)
-                self._outages.pop(place, None)
+                self._stage.consume(topic, records, now())
+                for partition in records:
+                    self._outages.pop((topic, partition), None)
             except RegistryOutage as outage:
-                if place not in self._outages:
-                    _log.warning("%s partition %d waits: %s", *place, outage)
-                self._outages[place] = str(outage).rstrip(".")
-                self._fetcher.incremental_unassign([TopicPartition(*place)])
-                self._resting[place] = now() + _REGISTRY_RETRY
+                for partition in records:
+                    self._rest((topic, partition), outage)
+        for partition, end in gathered.ends.items():  # transaction markers at the end take offsets too
+            if self._is_read(place := (topic, partition)):
+                self._stage.offsets[place] = max(self._stage.offsets[place], end)
+
+    def _rest(self, place: Place, outage: RegistryOutage) -> None:
+        if place not in self._outages:
+            _log.warning("%s partition %d waits: %s", *place, outage)
+        self._outages[place] = str(outage).rstrip(".")
+        self._fetcher.incremental_unassign([TopicPartition(*place)])
+        self._resting[place] = now() + _REGISTRY_RETRY
 
     def _notice(self, notice: Message) -> None:
-        place, error = (notice.topic() or "", notice.partition() or 0), notice.error()
-        if error and error.code() == KafkaError._AUTO_OFFSET_RESET:
+        if (error := notice.error()) and error.code() == KafkaError._AUTO_OFFSET_RESET:
             self.commit()
             self.reset()
-        elif is_end(notice) and place in self._reading and place not in self._resting:
-            # Transaction markers at the end take offsets too.
-            self._stage.offsets[place] = max(self._stage.offsets[place], notice.offset() or 0)
+        elif is_end(notice):
+            self._intake.note_end((notice.topic() or "", notice.partition() or 0), notice.offset() or 0)
 
     def commit(self) -> None:
+        for topic in self._intake.topics:
+            self._consume(topic)
+        self._check_ends()
         self._flushed_at, watermarks = now(), self._watermarks
         flush = self._stage.flush(self._flushed_at, self._reading, watermarks.partition_counts, watermarks.caught_up_at)
         if not flush.bookmarks:

@@ -24,7 +24,7 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, partition: int, messages: Sequence[Message], now: int, latest_time: int) -> Run:
-        """`latest_time` is the latest event time among them."""
+        """`latest_time` is no earlier than any event time among them."""
         count, first, last = len(messages), messages[0], messages[-1]
         offsets: Sequence[int] = range(first.offset(), last.offset() + 1)
         if len(offsets) != count:

@@ -14,6 +14,7 @@ from stream_drift.blocks import Block, Parcel, Report, definition_print
 from stream_drift.columns import Message
 from stream_drift.config import Config, Role
 from stream_drift.decode import RegistryOutage, SharedDecoder, Want
+from stream_drift.decode.values import flatten
 from stream_drift.errors import ClusterError
 from stream_drift.events import RecordRejected, attributes
 from stream_drift.summarise.feed import RAW_BYTES, Feed
@@ -68,13 +69,13 @@ class _Reader:
         self.size = 0  # in bytes, of all that it and its feeds hold
         self._reduced = self._records = 0
 
-    def note(self, run: Run, now: int) -> bool:
+    def note(self, runs: list[Run], now: int) -> bool:
         """Call after each batch. Returns whether a flush is due, since waiting would save nothing.
 
         Rows are left as they are until each feed may have many, since a summary of few is no smaller.
         """
-        self.runs.append(run)
-        self._records += len(run.offsets)
+        self.runs += runs
+        self._records += sum(len(run.offsets) for run in runs)
         raw = self.decoder.size + _ORIGIN_BYTES * self._records
         self.size, before = raw + self._reduced, self._reduced
         if raw > RAW_BYTES * len(self.feeds):
@@ -146,22 +147,24 @@ class Summariser:
             feed.progress[place[1]].after_gap = True
         self.offsets[place] = offset
 
-    def consume(self, place: Place, messages: Sequence[Message], now: int) -> None:
-        """Take consecutive records of one partition. After a RegistryOutage, offer the same ones again."""
-        readers = self._readers[place[0]]
+    def consume(self, topic: str, by_partition: Mapping[int, Sequence[Message]], now: int) -> None:
+        """Take the next records of some partitions. After a RegistryOutage, offer the same ones again."""
+        readers, messages = self._readers[topic], flatten(by_partition.values())
         for position, reader in enumerate(readers):
             try:
                 reader.decoder.feed(messages)
             except RegistryOutage as outage:
                 # Once another reader has taken the records, only going back to the bookmarks undoes that.
                 raise ClusterError(str(outage)) if position else outage from None
-        run = Run.of(place[1], messages, now, max(reader.decoder.latest_time() for reader in readers))
+        latest_time = max(reader.decoder.latest_time() for reader in readers)
+        runs = [Run.of(partition, own, now, latest_time) for partition, own in by_partition.items()]
         for reader in readers:
             self._size -= reader.size
-            is_due = reader.note(run, now)
+            is_due = reader.note(runs, now)
             self._size += reader.size
             self.full |= is_due or self._size > _HELD_BYTES
-        self.offsets[place] = run.offsets[-1] + 1
+        for run in runs:
+            self.offsets[topic, run.partition] = run.offsets[-1] + 1
 
     def _all_feeds(self) -> Iterable[Feed]:
         return (feed for feeds in self.feeds.values() for feed in feeds)

@@ -45,7 +45,7 @@ def test_any_schedule_gives_the_events_of_a_backtest(scenario, seed, tmp_path, m
     cluster.produce("predictions", predictions, lambda _: dice.randrange(counts["predictions"]))
     cluster.produce("outcomes", outcomes, lambda _: dice.randrange(counts["outcomes"]))
     for _ in range(400):
-        cluster.read(dice.choice(list(cluster.logs)), dice.choice([1, 7, 64, 300]))
+        cluster.read(dice.choice(list(cluster.logs)), dice.choice([1, 7, 64, 300]), siblings=dice.random() < 0.3)
         chance = dice.random()
         if chance < 0.25:
             cluster.flush(*dice.sample(range(workers), dice.randint(1, workers)), commit=chance > 0.03)

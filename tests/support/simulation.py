@@ -90,10 +90,12 @@ class Simulation:
             stored = self.bookmarks.get(place)
             stage.assign(place, unpack(stored, Bookmark) if stored else Bookmark(0, self.counts[place[0]]), self.now)
 
-    def read(self, place, count=10**9):
-        stage = self.workers[self.owners[place]]
-        if messages := self.logs[place][stage.offsets[place] :][:count]:
-            stage.consume(place, messages, self.now)
+    def read(self, place, count=10**9, siblings=False):
+        """With `siblings`, the batch also has records of the worker's other partitions of that topic."""
+        stage, near = self.workers[self.owners[place]], self.places_of(self.owners[place]) if siblings else [place]
+        runs = {at[1]: self.logs[at][stage.offsets[at] :][:count] for at in near if at[0] == place[0]}
+        if batch := {partition: run for partition, run in runs.items() if run}:
+            stage.consume(place[0], batch, self.now)
 
     def flush(self, *workers, commit=True):
         """The chunks of several workers' blocks are interleaved, as concurrent transactions leave them."""
