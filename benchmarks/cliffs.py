@@ -7,7 +7,6 @@ A machine's speed drifts, and a topic's first reading may come from disk. So the
 run of another, and of repeated runs the cheapest counts.
 """
 
-import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from benchmarks.encoding import encoders
 from benchmarks.measuring import heading, options, row
 from benchmarks.service import Service
 from benchmarks.throughput import run_peer
-from benchmarks.topics import cluster, empty, filled
+from benchmarks.topics import cluster, filled
 from benchmarks.workload import Workload
 from stream_drift.timeline import DAY, HOUR
 from tests.support.registry import StandInRegistry
@@ -41,7 +40,6 @@ CASES = {
     "avro": ("Avro", 0.5, {"format": "avro", "windows": 10}),
     "protobuf": ("Protobuf", 1, {"format": "protobuf"}),
 }
-TRICKLE = 10  # messages a second, half of them outcomes
 
 
 class Result(NamedTuple):
@@ -82,19 +80,8 @@ def run_case(base, workload, repeat):
         return min(ours), min(mains), [min(costs) for costs in loops.values()]
 
 
-def trickle_share(kafka, seconds):
-    """The share of one core that a worker takes once it has started, and its peak MB."""
-    with empty(kafka, Workload(0, window=HOUR)) as stream, Service(stream) as service, stream.trickling(TRICKLE / 2):
-        worker = service.start().wait_until_ready()
-        service.follow(lambda: service.metric("records_total", result="accepted"))
-        cpu, began = worker.cpu, time.monotonic()
-        service.follow(lambda: time.monotonic() > began + seconds)
-        return (worker.cpu - cpu) / (time.monotonic() - began), worker.memory()
-
-
 def main():
-    parser = options(__doc__, 2_000_000, [*CASES, "trickle"])
-    parser.add_argument("--seconds", type=float, default=60, help="how long to watch the trickle")
+    parser = options(__doc__, 2_000_000, CASES)
     parser.add_argument("--repeat", type=int, default=1, help="run each case so many times")
     chosen, libraries = parser.parse_args(), {}
     costs = "CPU µs a message", "The main case's", "CPU a byte, to main", "Judge, ms a window", "Peak MB"
@@ -112,10 +99,6 @@ def main():
             heading("CPU µs a message", "`run`", "`poll()` and the bare parser", "`poll()` and confluent-kafka's")
             for title, cells in libraries.items():
                 row(title, *cells)
-        if "trickle" in chosen.only:
-            share, memory = trickle_share(kafka, chosen.seconds)
-            heading("Live, with no window closing", "Share of a core", "Peak MB")
-            row(f"{TRICKLE} messages a second", f"{share:.1%}", f"{memory:,.0f}")
 
 
 if __name__ == "__main__":

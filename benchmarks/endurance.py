@@ -72,8 +72,8 @@ def ahead(kafka, rows):
 def takeover(kafka, rows):
     workload = Workload(rows * 4 // 5, windows=20, horizon=90 * DAY, labelled=0.01, **SMALL)
     quick = Workload(0, window=SECOND, partitions=(1, 1), **SMALL)
-    with filled(kafka, workload) as stream, empty(kafka, quick) as live:
-        (big,), (watching,) = stream.monitors, live.monitors
+    with filled(kafka, workload) as stream, empty(kafka, quick) as quick_stream:
+        (big,), (watching,) = stream.monitors, quick_stream.monitors
         watching = {"predictions": watching["predictions"] | {"features": {}}, "window": "1s", "grace": "1s"}
         others = [watching | {"name": f"live-{number}"} for number in range(LIVE_MONITORS)]
 
@@ -88,7 +88,7 @@ def takeover(kafka, rows):
             service.follow(lambda: service.finished() and any(map(pending, workers)))
             heir, leaver = sorted(workers, key=pending)
             expect("pending predictions", pending(leaver), workload.rows)
-            with live.trickling(LIVE_RATE):
+            with quick_stream.live(LIVE_RATE):
                 service.follow(lambda: all(judged(heir, m["name"]) or judged(leaver, m["name"]) for m in others))
                 kept = next(monitor["name"] for monitor in others if judged(heir, monitor["name"]))
                 calm = time.time()

@@ -90,7 +90,8 @@ def expect(what, found, wanted):
 
 def options(description, rows, choices):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=rows, help=f"predictions (default {rows:,})")
+    if rows:
+        parser.add_argument("--rows", type=int, default=rows, help=f"predictions (default {rows:,})")
     parser.add_argument("--only", nargs="+", choices=list(choices), default=list(choices))
     return parser
 

@@ -20,7 +20,7 @@ from stream_drift.kafka.topics import blocks_topic
 CONTESTANTS = {
     "consume": "`consume()` alone",
     "poll": "`poll()` and `orjson.loads`",
-    "untuned": "The same, with librdkafka's default queue",
+    "untuned": "The same, with librdkafka's defaults",
     "datasketches": "DataSketches and a dict join",
     "whylogs": "whylogs and a dict join",
     "quix": "Quix Streams, its join, exactly-once",

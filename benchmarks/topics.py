@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from tests.support.broker import Broker, Cluster
 
 RUNNING_BROKER = os.environ.get("STREAM_DRIFT_TEST_BROKER")
 FULL_JIT = ("-Xmx1g", "-XX:+UseSerialGC")
+BURSTS_A_SECOND = 200
 SPARE_DISK = 5 * 2**30
 
 
@@ -106,17 +108,30 @@ class Stream:
         return values
 
     @contextmanager
-    def trickling(self, predictions_a_second):
-        """Write live predictions, each with its outcome, until the block ends."""
-        stop, rng = threading.Event(), np.random.default_rng(0)
+    def live(self, predictions_a_second):
+        """Write predictions as they happen, each with its outcome, until the block ends."""
+        stop, rng, producer = threading.Event(), np.random.default_rng(0), Producer(self.kafka.settings)
+        topics = [[self.topic(role, number) for role in ROLES] for number in range(self.workload.monitors)]
+        step = -(-predictions_a_second // BURSTS_A_SECOND)
 
-        def trickle():
-            while not stop.wait(1 / predictions_a_second - time.time() % (1 / predictions_a_second)):
-                tables = self.workload.rows_at(np.array([int(time.time() * 1000)]), 0, rng)
-                for role, table in zip(ROLES, tables, strict=True):
-                    self.write(role, table)
+        def write():
+            due = time.time()
+            while not stop.is_set():
+                times = int(due * 1000) + np.arange(predictions_a_second) * 1000 // predictions_a_second
+                tables = self.workload.rows_at(times, 0, rng)
+                rows = zip(cycle(topics), tables[0]["id"].to_list(), *map(self._encoded, ROLES, tables))
+                while burst := list(islice(rows, step)):
+                    for (first, second), key, prediction, outcome in burst:
+                        producer.produce(first, prediction, key)
+                        producer.produce(second, outcome, key)
+                    producer.poll(0)
+                    for role in ROLES:
+                        self.written[role] += len(burst)
+                    due += len(burst) / predictions_a_second
+                    stop.wait(due - time.time())
+            producer.flush()
 
-        thread = threading.Thread(target=trickle)
+        thread = threading.Thread(target=write)
         thread.start()
         try:
             yield

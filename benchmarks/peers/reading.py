@@ -8,8 +8,9 @@ import orjson
 from confluent_kafka import Consumer, TopicPartition
 
 BATCH = 1_000
-# The same short, quickly refilled queue as stream-drift's, so that nobody waits for librdkafka's default back-off.
+# As a worker's: a short queue that refills at once, and large answers from the brokers.
 FETCHING = {"queued.min.messages": 20_000, "queued.max.messages.kbytes": 16_384, "fetch.queue.backoff.ms": 5}
+FETCHING |= {"fetch.min.bytes": 2**19, "fetch.wait.max.ms": 250}
 
 
 def consumer_of(job, *roles, fetching=FETCHING):
