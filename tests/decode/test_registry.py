@@ -100,7 +100,7 @@ def test_credentials_are_used_and_never_shown(caplog):
         for settings in (
             registry.url.replace("//", "//me:s3cret%2F@"),
             registry.url.replace("//", "//me:s3cret/@"),
-            {"url": registry.url, "basic.auth.user.info": "me:s3cret/"},
+            {"url": registry.url.replace("http://", "HTTP://@"), "basic.auth.user.info": "me:s3cret/"},
         ):
             assert rows(decode([record], [X], format="avro", schema_registry=settings), [X]) == [(0, 1)]
         with pytest.raises(RegistryOutage, match="credentials") as outage:
@@ -110,7 +110,13 @@ def test_credentials_are_used_and_never_shown(caplog):
 
 @pytest.mark.parametrize(
     "settings",
-    ["me:s3cret@127.0.0.1", "http://me:s3cret", {}, {"url": "http://127.0.0.1", "pasword": "s3cret"}],
+    [
+        "me:s3cret@127.0.0.1",
+        "http://me:s3cret",
+        "http://me:s3cret@127.0.0.1/a@localhost",
+        {},
+        {"url": "http://127.0.0.1", "pasword": "s3cret"},
+    ],
 )
 def test_bad_settings_are_config_errors(settings):
     with pytest.raises(ConfigError, match="schema_registry") as error:
