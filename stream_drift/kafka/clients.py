@@ -26,7 +26,7 @@ _FIXED = {
     "isolation.level": "only committed records are read",
     "allow.auto.create.topics": "topics are only created on purpose",
 }
-_FETCH_SIZES = {"fetch.max.bytes", "fetch.message.max.bytes", "max.partition.fetch.bytes"}
+_FETCH_SIZES = {"fetch.max.bytes", "fetch.message.max.bytes", "max.partition.fetch.bytes", "queued.max.messages.kbytes"}
 _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -173,17 +174,24 @@ class Summarising:
 
     def _consume(self, topic: str) -> None:
         gathered = self._intake.take(topic)
-        if records := gathered.records:
-            try:
-                self._stage.consume(topic, records, now())
-                for partition in records:
-                    self._outages.pop((topic, partition), None)
-            except RegistryOutage as outage:
-                for partition in records:
-                    self._rest((topic, partition), outage)
+        if gathered.records:
+            self._offer(topic, gathered.records)
         for partition, end in gathered.ends.items():  # transaction markers at the end take offsets too
             if self._is_read(place := (topic, partition)):
                 self._stage.offsets[place] = max(self._stage.offsets[place], end)
+
+    def _offer(self, topic: str, records: Mapping[int, Sequence[Any]]) -> None:
+        try:
+            self._stage.consume(topic, records, now())
+        except RegistryOutage as outage:
+            for partition, own in records.items():  # only those that need the registry must wait for it
+                if len(records) > 1:
+                    self._offer(topic, {partition: own})
+                else:
+                    self._rest((topic, partition), outage)
+        else:
+            for partition in records:
+                self._outages.pop((topic, partition), None)
 
     def _rest(self, place: Place, outage: RegistryOutage) -> None:
         if place not in self._outages:

@@ -206,11 +206,17 @@ def test_a_schema_registry_outage_pauses_reading_and_rejects_nothing(begin):
 
         old, new = framed(rows[: 3 * ROWS]), framed(rows[3 * ROWS :], age="int")
         worker = trial.start().wait_until_ready()
-        trial.produce("predictions", old, key=bytes)
+        trial.produce("predictions", old[:-10], key=bytes)
         trial.wait_for_events(2, "scores")
         registry.fail_with = 503
-        trial.produce("predictions", new, key=bytes)
+        worker.process.send_signal(signal.SIGSTOP)  # so that both partitions' records are in one batch
+        trial.produce("predictions", new[:10], partition=0)
+        trial.produce("predictions", old[-10:], partition=1)
+        worker.process.send_signal(signal.SIGCONT)
         worker.wait_for(lambda: "schema registry" in worker.get("/readyz")[1], "the worker not to be ready")
+        accepted = partial(worker.metric, "stream_drift_records_total", result="accepted")
+        worker.wait_for(lambda: accepted() == len(old), "the partition that needs no new schema")
+        trial.produce("predictions", new[10:], key=bytes)
         asked = len(registry.requests)
         worker.wait_for(lambda: len(registry.requests) > asked + 2, "further tries")
         assert (worker.get("/readyz")[0], "HTTP 503" in worker.output) == (503, True)
