@@ -20,7 +20,7 @@ ID, TIME, VALUE, SCORES, DEDUPE, CHANGE, SEGMENT = "id", "time", "value", "score
 class Piece(Struct, kw_only=True, eq=False):
     """Some of one window's rows from one source. `layout` is the `feature_prints` that it was summarised under.
 
-    While they are so few that a summary would be no smaller, they are `raw`, and there is no `summary` or `rows`.
+    While they are so few that a summary would save little, they are `raw`, and there is no `summary` or `rows`.
     """
 
     layout: dict[str, str] = {}

@@ -97,7 +97,9 @@ class OpenWindows:
     def _conform(self, piece: Piece) -> Piece:
         """Recast a piece from another config: features that it lacks, or defined otherwise, are left empty."""
         if piece.raw and piece.layout != self._layout:
+            unjoinable = self._monitor.outcomes and ID not in piece.raw.arrays  # they would all count as unlabelled
             piece = self._sketcher.merge(self._role, [piece], keep_raw=False)
+            piece.rows = None if unjoinable else piece.rows
         if piece.summary and piece.layout != self._layout:
             same = {name for name, mark in self._layout.items() if piece.layout.get(name) == mark}
             old, new = piece.summary, self._sketcher.empty_summary()

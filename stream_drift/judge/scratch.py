@@ -47,11 +47,11 @@ class Scratch:
 
     def _spill(self, number: int) -> None:
         spare = self._spare[len(self._held[number]).bit_length()]
-        path, mode = (spare.pop(), "r+b") if spare else (f"{self._folder}/{number}", "wb")
+        path = spare.pop() if spare else f"{self._folder}/{number}"
         try:
             if not self._spilled:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            with open(path, mode) as file:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:  # a spare is not truncated
                 self._spilled[number] = path, file.write(self._held[number])
         except OSError as error:
             raise self._failure(error.strerror) from None

@@ -22,6 +22,7 @@ from stream_drift.timeline import FOREVER, NEVER, Calendar
 
 PARTITION, OFFSET = "partition", "offset"
 
+_MOST_RAW_VALUES = 2**18
 _NO_GRID = Grid.of(np.empty(0))
 _NO_CATEGORIES = Categories.of(Coded(np.empty(0, np.int32), []))
 
@@ -46,14 +47,16 @@ class Sketcher:
         self.sampled_texts = {name: FEATURE + name for name in self.categorical}
         for name in monitor.segments:
             self.sampled_texts.setdefault(name, SEGMENT + name)
-        self.sample_size = sample_size(len(self.numeric) + len(self.sampled_texts))
+        columns = max(len(self.numeric) + len(self.sampled_texts), 1)
+        self.sample_size = sample_size(columns)
+        self._most_raw = min(limits.RAW_ROWS, max(self.sample_size, _MOST_RAW_VALUES // columns))
         self.keeps_rows = bool(len(monitor.sources) > 1 or monitor.segments or monitor.classes)
 
     def piece(self, role: Role, rows: Frame) -> Piece:
         if role == "outcomes":
             return Piece(rows=rows.only(ID, TIME, VALUE, DEDUPE, CHANGE))
         rows = Frame(rows.arrays, {name: without_unused(text) for name, text in rows.texts.items()})
-        if len(rows) > limits.RAW_ROWS:
+        if len(rows) > self._most_raw:
             return self._summarised(role, rows)
         return Piece(raw=rows.take(np.arange(len(rows))))  # a view would keep its whole table in memory
 
@@ -62,7 +65,7 @@ class Sketcher:
         raws = [piece.raw for piece in pieces if piece.raw]
         if len({(*raw.arrays, *raw.texts) for raw in raws}) == 1:  # a rolling deploy may mix two sets of columns
             raws = [Frame.concat(raws)]
-            if keep_raw and len(raws[0]) <= limits.RAW_ROWS and not any(piece.summary for piece in pieces):
+            if keep_raw and len(raws[0]) <= self._most_raw and not any(piece.summary for piece in pieces):
                 return structs.replace(Piece.merge(pieces), raw=raws[0])
         return Piece.merge([*pieces, *(self._summarised(role, raw) for raw in raws)])
 

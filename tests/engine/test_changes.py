@@ -83,6 +83,21 @@ def test_a_version_field_that_is_added_in_mid_window_counts_from_then_on(tmp_pat
     assert [(window.rows, window.version) for window in cluster.settle().windows] == [(400, None), *[(400, "v2")] * 2]
 
 
+def test_rows_from_before_there_were_ids_are_not_taken_for_unlabelled(tmp_path):
+    before, after = (
+        config(monitor(predictions={"id": None}, outcomes=False)),
+        config(monitor(outcomes={"if_absent": 0})),
+    )
+    cluster, (predictions, outcomes) = Simulation(before, tmp_path), traffic(6, 400)
+    cluster.produce("predictions", predictions[:600])
+    cluster.run()
+    cluster.counts["outcomes"], cluster.logs["outcomes", 0], cluster.owners["outcomes", 0] = 1, [], 0
+    deploy(cluster, after)
+    cluster.produce("predictions", predictions[600:])
+    cluster.produce("outcomes", outcomes)
+    assert next(cohort for cohort in cluster.settle().cohorts if cohort.final).rows == 200
+
+
 def test_a_new_window_length_resolves_alerts_and_starts_afresh(tmp_path):
     cluster, predictions = Simulation(config(monitor(**FIXED)), tmp_path), traffic(9, 800, shifted=range(4, 9))[0]
     cluster.produce("predictions", predictions[:5_000])

@@ -1,8 +1,13 @@
-"""When the summarise stage asks for a flush before one is due by the clock."""
+"""What the summarise stage sends, and when it asks for a flush before one is due by the clock."""
 
+import numpy as np
 import pytest
 
+from stream_drift.blocks import TIME
+from stream_drift.frame import Frame
 from stream_drift.summarise import stage
+from stream_drift.summarise.rows import FEATURE
+from stream_drift.summarise.sketching import OFFSET, PARTITION, Sketcher
 from stream_drift.timeline import DAY, MINUTE
 from tests.support.simulation import Simulation
 from tests.support.streams import config, monitor, traffic
@@ -23,3 +28,12 @@ def test_it_asks_when_waiting_costs_or_saves_nothing(tmp_path, monkeypatch, wind
     assert cluster.workers[0].full == full
     assert sum(window.rows for window in cluster.settle().windows) == 40_000
     assert not cluster.workers[0].full
+
+
+@pytest.mark.parametrize(("features", "raw"), [(20, True), (300, False)])
+def test_only_a_small_table_travels_raw(features, raw):
+    names, numbers = [f"f{number}" for number in range(features)], np.arange(8_000)
+    (watching,) = config(monitor(predictions={"features": dict.fromkeys(names, "numeric")}, outcomes=False)).monitors
+    columns = dict.fromkeys((TIME, PARTITION, OFFSET), numbers) | {FEATURE + name: numbers % 100.0 for name in names}
+    piece = Sketcher(watching).piece("predictions", Frame(columns))
+    assert (piece.raw is not None, piece.summary is None, piece.accepted) == (raw, raw, 8_000)
